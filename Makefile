@@ -1,0 +1,36 @@
+# Needs only Go and make. The linters and generators are built into $(TOOLS) when first used.
+TOOLS ?= $(CURDIR)/.local/tools
+RACE := $(shell command -v "$$(go env CC)" >/dev/null 2>&1 && [ "$$(go env CGO_ENABLED)" = 1 ] && echo -race)
+
+.PHONY: build run test lint generate
+
+build:
+	CGO_ENABLED=0 go build -o bin/warren ./cmd/warren
+
+run: build
+	bin/warren serve
+
+test:
+	go test $(RACE) -timeout 15m ./...
+
+lint: $(TOOLS)/golangci-lint
+	go vet ./...
+	$(TOOLS)/golangci-lint run
+	go mod tidy -diff
+	@before=$$($(GENERATED_SUM)) && $(MAKE) -s generate && [ "$$before" = "$$($(GENERATED_SUM))" ] || \
+		{ echo "generated code was out of date: commit the result of 'make generate'"; exit 1; }
+
+GENERATED_SUM = grep -rl --include='*.go' '^// Code generated' amqpwire proto | sort | xargs cksum
+
+generate: $(TOOLS)/buf $(TOOLS)/protoc-gen-go $(TOOLS)/protoc-gen-go-grpc
+	cd proto && PATH="$(TOOLS):$$PATH" buf generate
+	go generate ./...
+
+$(TOOLS)/golangci-lint:
+	GOBIN=$(TOOLS) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+$(TOOLS)/buf:
+	GOBIN=$(TOOLS) go install github.com/bufbuild/buf/cmd/buf@v1.75.0
+$(TOOLS)/protoc-gen-go:
+	GOBIN=$(TOOLS) go install google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.12
+$(TOOLS)/protoc-gen-go-grpc:
+	GOBIN=$(TOOLS) go install google.golang.org/grpc/cmd/protoc-gen-go-grpc@v1.6.2

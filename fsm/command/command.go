@@ -1,0 +1,148 @@
+// Package command defines what nodes write to the replicated log, and its encoding.
+//
+// A proposal is either a batch of commands from one epoch or a single control message.
+// Decoding allocates nothing and returns slices of its input.
+package command
+
+import (
+	"encoding/binary"
+	"errors"
+
+	"google.golang.org/protobuf/proto"
+
+	"warren/amqpwire"
+)
+
+// ErrMalformed reports bytes that no node could have encoded.
+var ErrMalformed = errors.New("malformed command")
+
+// Epoch is a random token for one stretch of a node's service.
+type Epoch uint64
+
+// Handle names a connection, channel or request. An epoch never uses one twice, so a late
+// effect cannot reach a reopened channel.
+type Handle uint64
+
+// Op says what a command does and what its payload holds. The values are stored data.
+type Op byte
+
+// The operations. Handle names a channel unless said otherwise.
+const (
+	// Barrier has no payload and is answered at once: Handle is a request.
+	Barrier Op = iota + 1
+	// OpenConnection carries a commandpb.Connection: Handle is the new connection.
+	OpenConnection
+	// CloseConnection has no payload: Handle is the connection.
+	CloseConnection
+	// OpenChannel carries a commandpb.Channel.
+	OpenChannel
+	// CloseChannel carries the last delivery tag written, as a number. Auto-acked deliveries
+	// up to it are settled; later ones never left the node and go back unflagged.
+	CloseChannel
+	// FailChannel carries a commandpb.Failure. It passes through the log so that the error
+	// follows the answers to earlier commands.
+	FailChannel
+	// Method carries an AMQP method of the exchange, queue, basic, confirm or tx class.
+	Method
+	// Publish carries a Message.
+	Publish
+	// Written carries the last delivery tag written, as a number. It settles auto-acked
+	// deliveries and makes room in the channel's DeliveryWindow.
+	Written
+	// Transaction carries the channel's Publish commands, and Method commands that settle.
+	Transaction
+	// Alarm carries the reason why the node needs publishers blocked, or nothing to clear it.
+	Alarm
+	// Admin carries an adminpb.Command: Handle is a request.
+	Admin
+)
+
+// DeliveryWindow is how many deliveries a channel may be given past the last one reported
+// Written. It paces consumers that have no prefetch limit by how fast their socket drains.
+const DeliveryWindow = 8192
+
+// Flags qualify a command.
+type Flags byte
+
+const (
+	// Mandatory marks a Publish that is returned if no queue takes it.
+	Mandatory Flags = 1 << iota
+	// NamedByNode marks a queue.declare, or a basic.consume of direct replies, whose reserved
+	// queue name the node drew at random.
+	NamedByNode
+)
+
+// Command is one request of a node to the state machine.
+type Command struct {
+	Op      Op
+	Flags   Flags
+	Handle  Handle
+	Payload []byte
+}
+
+const headerSize = 1 + 1 + 4 // Op, flags and payload length; the handle follows as a varint.
+
+// Append encodes c.
+func (c Command) Append(dst []byte) []byte {
+	return append(appendHeader(dst, c, len(c.Payload)), c.Payload...)
+}
+
+func appendHeader(dst []byte, c Command, payloadSize int) []byte {
+	dst = append(dst, byte(c.Op), byte(c.Flags))
+	dst = binary.LittleEndian.AppendUint32(dst, uint32(payloadSize))
+	return binary.AppendUvarint(dst, uint64(c.Handle))
+}
+
+// AppendPublish encodes a Publish command up to its body, of which the caller appends
+// bodySize bytes as they arrive. It ignores m.Body.
+func AppendPublish(dst []byte, channel Handle, flags Flags, m *Message, bodySize int) []byte {
+	dst = appendHeader(dst, Command{Op: Publish, Flags: flags, Handle: channel}, m.headSize()+bodySize)
+	return m.appendHead(dst)
+}
+
+// AppendMethod encodes a Method command.
+func AppendMethod(dst []byte, channel Handle, flags Flags, m amqpwire.Method) []byte {
+	start := len(dst)
+	dst = appendHeader(dst, Command{Op: Method, Flags: flags, Handle: channel}, 0)
+	payload := len(dst)
+	dst = amqpwire.AppendMethod(dst, m)
+	binary.LittleEndian.PutUint32(dst[start+2:], uint32(len(dst)-payload))
+	return dst
+}
+
+// AppendNumber encodes a command whose payload is a number.
+func AppendNumber(dst []byte, op Op, h Handle, n uint64) []byte {
+	return binary.LittleEndian.AppendUint64(appendHeader(dst, Command{Op: op, Handle: h}, 8), n)
+}
+
+// AppendProto encodes a command whose payload is a protocol buffer. It fails on a string that
+// is not UTF-8.
+func AppendProto(dst []byte, op Op, h Handle, m proto.Message) ([]byte, error) {
+	payload, err := proto.Marshal(m)
+	if err != nil {
+		return dst, err
+	}
+	return Command{Op: op, Handle: h, Payload: payload}.Append(dst), nil
+}
+
+// Number decodes a payload that is a number.
+func (c Command) Number() (uint64, error) {
+	if len(c.Payload) != 8 {
+		return 0, ErrMalformed
+	}
+	return binary.LittleEndian.Uint64(c.Payload), nil
+}
+
+// Next decodes the first command in src. Its payload ends where rest begins.
+func Next(src []byte) (c Command, rest []byte, err error) {
+	if len(src) <= headerSize {
+		return Command{}, nil, ErrMalformed
+	}
+	size := binary.LittleEndian.Uint32(src[2:])
+	handle, n := binary.Uvarint(src[headerSize:])
+	if n <= 0 || uint64(size) > uint64(len(src)-headerSize-n) {
+		return Command{}, nil, ErrMalformed
+	}
+	rest = src[headerSize+n:]
+	return Command{Op(src[0]), Flags(src[1]), Handle(handle), rest[:size:size]}, rest[size:], nil
+}
