@@ -1,0 +1,75 @@
+package harness
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/gofrs/flock"
+)
+
+// builds maps a list of build tags to the func that builds with them once.
+var builds sync.Map
+
+// Binary returns the path of warren built with the given tags, and with the race detector
+// if the test has it. WARREN_TEST_BINARY replaces the build that has no tags.
+func Binary(t T, tags ...string) string {
+	t.Helper()
+	if path := os.Getenv("WARREN_TEST_BINARY"); path != "" && len(tags) == 0 {
+		return path
+	}
+	once, _ := builds.LoadOrStore(strings.Join(tags, ","),
+		sync.OnceValues(func() (string, error) { return build(tags) }))
+	path, err := once.(func() (string, error))()
+	if err != nil {
+		t.Fatalf("building warren: %v", err)
+	}
+	return path
+}
+
+// build writes to a fixed path under bin/test, where go build finds the binary up to date
+// for every test package but the first.
+func build(tags []string) (string, error) {
+	goMod, err := exec.Command("go", "env", "GOMOD").Output()
+	if err != nil {
+		return "", fmt.Errorf("finding the module: %w", err)
+	}
+	root := filepath.Dir(strings.TrimSpace(string(goMod)))
+
+	args := []string{"build", "-buildvcs=false", "-tags=" + strings.Join(tags, ",")}
+	variant := append([]string{"build"}, tags...)
+	if raceDetectorIsOn() {
+		args, variant = append(args, "-race"), append(variant, "race")
+	}
+	dir := filepath.Join(root, "bin", "test", strings.Join(variant, "-"))
+	if err := os.MkdirAll(dir, 0o750); err != nil {
+		return "", err
+	}
+	lock := flock.New(filepath.Join(dir, "lock"))
+	if err := lock.Lock(); err != nil {
+		return "", err
+	}
+	defer func() { _ = lock.Unlock() }()
+
+	path := filepath.Join(dir, "warren")
+	if runtime.GOOS == "windows" {
+		path += ".exe"
+	}
+	cmd := exec.Command("go", append(args, "-o", path, "./cmd/warren")...)
+	cmd.Dir = root
+	if output, err := cmd.CombinedOutput(); err != nil {
+		return "", fmt.Errorf("%w\n%s", err, output)
+	}
+	return path, nil
+}
+
+func raceDetectorIsOn() bool {
+	info, ok := debug.ReadBuildInfo()
+	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+}

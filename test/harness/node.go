@@ -1,0 +1,142 @@
+package harness
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// Node is one member of a Cluster. A test may change its fields before any Start.
+type Node struct {
+	*Process // The latest run, and nil before the first.
+
+	Name        string
+	DataDir     string
+	AMQPAddr    string
+	HTTPAddr    string
+	ClusterAddr string
+	Binary      string
+	Args        []string // Added to the flags that the harness sets.
+	Env         []string
+
+	cluster *Cluster
+}
+
+// client keeps no connection, since the node at an address comes and goes.
+var client = &http.Client{Timeout: Patience, Transport: &http.Transport{DisableKeepAlives: true}}
+
+// URL is where guest reaches the default virtual host.
+func (n *Node) URL() string { return "amqp://guest:guest@" + n.AMQPAddr + "/" }
+
+// HTTPURL is the root of the HTTP API, with no trailing slash.
+func (n *Node) HTTPURL() string { return "http://" + n.HTTPAddr }
+
+// Running reports whether the node has a process, frozen or not.
+func (n *Node) Running() bool { return n.Process != nil && n.Process.Running() }
+
+// Command is what Start runs.
+func (n *Node) Command() Command {
+	args := []string{
+		"serve", "--node-name", n.Name, "--data-dir", n.DataDir,
+		"--amqp-addr", n.AMQPAddr, "--http-addr", n.HTTPAddr,
+	}
+	var env []string
+	if c := n.cluster; c.Secret != "" {
+		args = append(args, "--cluster-addr", n.ClusterAddr, "--join", c.joinList(),
+			"--bootstrap-expect", strconv.Itoa(c.config.Size))
+		env = []string{"WARREN_CLUSTER_SECRET=" + c.Secret}
+	}
+	return Command{Binary: n.Binary, Args: slices.Concat(args, n.Args), Env: slices.Concat(env, n.Env), Dir: n.cluster.dir}
+}
+
+// Start starts the node and does not wait for it, since it may need its peers first.
+func (n *Node) Start() {
+	t := n.cluster.t
+	t.Helper()
+	if n.Running() {
+		t.Fatalf("%s is running already", n.Name)
+	}
+	n.Process = Spawn(t, n.Command())
+}
+
+// Restart kills the node if it is running, starts it, and waits until it is ready.
+func (n *Node) Restart() {
+	n.cluster.t.Helper()
+	n.Kill()
+	n.Start()
+	n.WaitReady()
+}
+
+// Wipe kills the node if it is running, and deletes its data.
+func (n *Node) Wipe() {
+	t := n.cluster.t
+	t.Helper()
+	n.Kill()
+	if err := os.RemoveAll(n.DataDir); err != nil {
+		t.Fatalf("wiping %s: %v", n.Name, err)
+	}
+}
+
+// Move gives the node new ports, which it uses from its next Start.
+func (n *Node) Move() {
+	n.cluster.t.Helper()
+	addrs := reserveBlock(n.cluster.t)
+	n.AMQPAddr, n.HTTPAddr, n.ClusterAddr = addrs[0], addrs[1], addrs[2] // Gossip takes the fourth.
+}
+
+// Ready returns nil if /readyz answers 200.
+func (n *Node) Ready() error {
+	_, err := n.get("/readyz")
+	return err
+}
+
+// WaitReady waits until /readyz answers 200.
+func (n *Node) WaitReady() {
+	t := n.cluster.t
+	t.Helper()
+	Eventually(t, n.Name+" to be ready", func() error {
+		if !n.Running() {
+			t.Fatalf("%s is not running", n.Name)
+		}
+		return n.Ready()
+	})
+}
+
+// Request calls the HTTP API as guest. The body is JSON, or empty.
+func (n *Node) Request(method, path, body string) (status int, reply []byte, err error) {
+	request, err := http.NewRequest(method, n.HTTPURL()+path, strings.NewReader(body))
+	if err != nil {
+		return 0, nil, err
+	}
+	request.SetBasicAuth("guest", "guest")
+	request.Header.Set("Content-Type", "application/json")
+	response, err := client.Do(request)
+	if err != nil {
+		return 0, nil, err
+	}
+	defer func() { _ = response.Body.Close() }()
+	reply, err = io.ReadAll(response.Body)
+	return response.StatusCode, reply, err
+}
+
+// GetJSON decodes the API's answer at path into result.
+func (n *Node) GetJSON(path string, result any) error {
+	reply, err := n.get(path)
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(reply, result)
+}
+
+func (n *Node) get(path string) ([]byte, error) {
+	status, reply, err := n.Request(http.MethodGet, path, "")
+	if err == nil && status != http.StatusOK {
+		err = fmt.Errorf("GET %s on %s: %d %s", path, n.Name, status, reply)
+	}
+	return reply, err
+}

@@ -1,0 +1,10 @@
+//go:build unix
+
+package harness
+
+import "syscall"
+
+const (
+	freezeSignal = syscall.SIGSTOP
+	thawSignal   = syscall.SIGCONT
+)
