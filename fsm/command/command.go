@@ -146,3 +146,15 @@ func Next(src []byte) (c Command, rest []byte, err error) {
 	rest = src[headerSize+n:]
 	return Command{Op(src[0]), Flags(src[1]), Handle(handle), rest[:size:size]}, rest[size:], nil
 }
+
+// Prefix returns the whole commands at the start of src, up to the first that reaches size bytes.
+func Prefix(src []byte, size int) []byte {
+	if len(src) <= size {
+		return src
+	}
+	rest := src
+	for len(rest) > 0 && len(src)-len(rest) < size {
+		_, rest, _ = Next(rest) // Malformed bytes leave no rest.
+	}
+	return src[:len(src)-len(rest)]
+}

@@ -1,6 +1,7 @@
 package command
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -32,12 +33,12 @@ type Proposal struct {
 }
 
 // EncodeBatch returns a new proposal that holds a copy of the encoded commands.
-func EncodeBatch(epoch Epoch, sequence uint64, commands []byte) []byte {
+func EncodeBatch(epoch Epoch, sequence uint64, commands ...[]byte) []byte {
 	header := [batchHeaderSize]byte{format, kindBatch}
 	binary.LittleEndian.PutUint64(header[2:], uint64(epoch))
 	binary.LittleEndian.PutUint64(header[10:], sequence)
-	// Growing by append spares clearing memory that the commands overwrite anyway.
-	return append(header[:], commands...)
+	// Join spares clearing memory that the commands overwrite anyway.
+	return bytes.Join(append([][]byte{header[:]}, commands...), nil)
 }
 
 // EncodeControl returns a proposal that holds c. It fails on a string that is not UTF-8.
