@@ -1,0 +1,136 @@
+// Package access holds who may do what: virtual hosts, users, permissions and limits.
+//
+// A State never changes, so any goroutine may read one, and its address is a valid key for
+// caching what it answered.
+package access
+
+import (
+	"encoding/json"
+	"slices"
+
+	"warren/fsm/pattern"
+	"warren/proto/adminpb"
+)
+
+// Permission is one of the three kinds of access to a queue or exchange.
+type Permission int
+
+// The permissions.
+const (
+	Configure Permission = iota
+	Write
+	Read
+)
+
+func (p Permission) String() string { return [...]string{"configure", "write", "read"}[p] }
+
+// The tags that mean something to the broker.
+const (
+	Administrator = "administrator"
+	Monitoring    = "monitoring"
+	Policymaker   = "policymaker"
+	Management    = "management"
+	Impersonator  = "impersonator" // May publish with another's user_id.
+)
+
+// The names of limits.
+const (
+	MaxConnections = "max-connections" // Of a virtual host or a user.
+	MaxQueues      = "max-queues"      // Of a virtual host.
+	MaxChannels    = "max-channels"    // Of a user.
+)
+
+// ClusterNameParameter is the global parameter that holds the cluster's name.
+const ClusterNameParameter = "cluster_name"
+
+// State is everything that governs access. The zero State is empty and usable. What its
+// methods return must not be changed.
+type State struct {
+	vhosts      map[string]*adminpb.VHost
+	users       map[string]*adminpb.User
+	grants      map[grantKey]*grant
+	topicGrants map[topicKey]*topicGrant
+	vhostLimits map[limitKey]*adminpb.Limit
+	userLimits  map[limitKey]*adminpb.Limit
+	parameters  map[string]*adminpb.GlobalParameter
+	cookieKey   []byte
+}
+
+type (
+	grantKey struct{ user, vhost string }
+	topicKey struct{ user, vhost, exchange string }
+	limitKey struct{ owner, name string }
+
+	patterns [Read + 1]*pattern.Pattern
+
+	grant struct {
+		*adminpb.Permission
+		patterns patterns
+	}
+	topicGrant struct {
+		*adminpb.TopicPermission
+		patterns patterns
+	}
+)
+
+// ClusterName returns the name that clients and the API are told.
+func (s *State) ClusterName() string {
+	var name string
+	_ = json.Unmarshal([]byte(s.parameters[ClusterNameParameter].GetJson()), &name) // Unset is empty.
+	return name
+}
+
+// CookieKey returns the key that signs login cookies.
+func (s *State) CookieKey() []byte { return s.cookieKey }
+
+// HasVHost reports whether a virtual host exists.
+func (s *State) HasVHost(name string) bool { return s.vhosts[name] != nil }
+
+// VHost returns a virtual host, or nil.
+func (s *State) VHost(name string) *adminpb.VHost { return s.vhosts[name] }
+
+// DefaultQueueType returns "classic", "quorum" or, if the virtual host sets none, "".
+func (s *State) DefaultQueueType(vhost string) string { return s.vhosts[vhost].GetDefaultQueueType() }
+
+// User returns a user, or nil.
+func (s *State) User(name string) *adminpb.User { return s.users[name] }
+
+// HasTag reports whether a user exists and carries a tag.
+func (s *State) HasTag(user, tag string) bool { return slices.Contains(s.users[user].GetTags(), tag) }
+
+// MayEnter reports whether a user has permissions, even empty ones, in a virtual host.
+func (s *State) MayEnter(user, vhost string) bool { return s.grants[grantKey{user, vhost}] != nil }
+
+// Allows reports whether a user has a permission for a queue or exchange. The empty name is
+// the default exchange, which patterns know as amq.default.
+func (s *State) Allows(user, vhost string, p Permission, resource string) bool {
+	if resource == "" {
+		resource = "amq.default"
+	}
+	g := s.grants[grantKey{user, vhost}]
+	return g != nil && g.patterns[p].Match(resource)
+}
+
+// HasTopicRules reports whether AllowsTopic could refuse any key of an exchange.
+func (s *State) HasTopicRules(user, vhost, exchange string) bool {
+	return s.topicGrants[topicKey{user, vhost, exchange}] != nil
+}
+
+// AllowsTopic reports whether a user may publish (Write) or bind (Read) with a routing key.
+// It applies to topic exchanges only, and without rules every key is allowed.
+func (s *State) AllowsTopic(user, vhost string, p Permission, exchange, key string) bool {
+	g := s.topicGrants[topicKey{user, vhost, exchange}]
+	return g == nil || g.patterns[p].Match(key)
+}
+
+// VHostLimit returns MaxConnections or MaxQueues, if the virtual host has that limit.
+func (s *State) VHostLimit(vhost, name string) (limit int64, limited bool) {
+	return limitOf(s.vhostLimits[limitKey{vhost, name}])
+}
+
+// UserLimit returns MaxConnections or MaxChannels, if the user has that limit.
+func (s *State) UserLimit(user, name string) (limit int64, limited bool) {
+	return limitOf(s.userLimits[limitKey{user, name}])
+}
+
+func limitOf(l *adminpb.Limit) (int64, bool) { return l.GetValue(), l != nil && l.Value >= 0 }
