@@ -1,0 +1,168 @@
+package storage
+
+import (
+	"fmt"
+	"iter"
+
+	"github.com/hashicorp/raft"
+)
+
+// Read returns the checked bytes of ref, which the caller must not change but may keep.
+// It returns ErrReclaimed if the latest snapshot did not list them as live and they have
+// gone, and a *DamageError if they should be there and are not.
+func (s *Store) Read(ref Ref) ([]byte, error) {
+	if ref.Size == 0 {
+		return nil, nil
+	}
+	if entry := s.recent.get(ref.Index); entry != nil && ref.End() <= uint64(len(entry.Data)) {
+		return entry.Data[ref.Offset:ref.End():ref.End()], nil
+	}
+	for _, w := range s.windows.list() {
+		if b := w.span(ref); b != nil {
+			return b, nil
+		}
+	}
+	return s.readCold(ref)
+}
+
+func (s *Store) readCold(ref Ref) ([]byte, error) {
+	s.cutMu.RLock()
+	defer s.cutMu.RUnlock()
+	from, to := bounds(ref)
+	for _, segments := range []*[]*segment{&s.current.Segments, &s.superseded} {
+		w, err := s.load(segments, from, to, s.windows.list())
+		if err != nil {
+			return nil, err
+		}
+		if b := w.span(ref); b != nil {
+			if segments != &s.superseded { // Its windows may include entries that never committed.
+				s.windows.add(w)
+			}
+			return b, nil
+		}
+	}
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if ref.Index < s.first && ref.Index > 0 {
+		return nil, ErrReclaimed
+	}
+	return nil, errNoSpan(ref)
+}
+
+func bounds(ref Ref) (from, to place) {
+	return place{ref.Index, ref.Offset}, place{ref.Index, uint32(min(ref.End(), maxEntryBytes))}
+}
+
+func errNoSpan(ref Ref) error {
+	return fmt.Errorf("the store has no bytes %d to %d of entry %d", ref.Offset, ref.End(), ref.Index)
+}
+
+func (s *Store) readEntry(index uint64, entry *raft.Log) error {
+	for _, w := range s.windows.list() {
+		if w.entry(index, entry) {
+			return nil
+		}
+	}
+	s.cutMu.RLock()
+	defer s.cutMu.RUnlock()
+	w, err := s.load(&s.current.Segments, place{index: index}, place{index: index + 1}, s.windows.list())
+	if err != nil {
+		return err
+	}
+	if !w.entry(index, entry) {
+		return raft.ErrLogNotFound // It was released or truncated a moment ago.
+	}
+	s.windows.add(w)
+	return nil
+}
+
+// load reads a window from whichever of segments, which mu guards, answers for the entry.
+// The window is empty if none does.
+func (s *Store) load(segments *[]*segment, from, to place, earlier []*window) (*window, error) {
+	if err := s.stopped(); err != nil {
+		return nil, err
+	}
+	s.mu.RLock()
+	seg := findSegment(*segments, from.index)
+	if seg == nil {
+		s.mu.RUnlock()
+		return &window{}, nil
+	}
+	seg.file.hold()
+	s.mu.RUnlock()
+	defer seg.file.release()
+	return s.loadWindow(seg, from, to, earlier)
+}
+
+// view is the store as it was at one moment. It holds the files of that moment, so it stays
+// readable through later snapshots and reclaiming. It bypasses the caches, so that a pass over
+// all live data does not evict what consumers need.
+type view struct {
+	manifest
+	store  *Store
+	window *window
+}
+
+func (s *Store) view() *view {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	v := &view{manifest: s.current, store: s, window: &window{}}
+	v.First = s.first
+	for f := range v.files() {
+		f.hold()
+	}
+	return v
+}
+
+func (v *view) close() {
+	for f := range v.files() {
+		f.release()
+	}
+}
+
+// copySpan passes the bytes of a live span to emit, in parts of bounded size.
+func (v *view) copySpan(span Ref, emit func(part Ref, b []byte) error) error {
+	for part := range parts(span) {
+		b, err := v.read(part)
+		if err == nil {
+			err = emit(part, b)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (v *view) read(ref Ref) ([]byte, error) {
+	if b := v.window.span(ref); b != nil {
+		return b, nil
+	}
+	s := v.store
+	s.cutMu.RLock()
+	defer s.cutMu.RUnlock()
+	from, to := bounds(ref)
+	w, err := s.load(&v.Segments, from, to, []*window{v.window})
+	if err != nil {
+		return nil, err
+	}
+	v.window = w
+	b := w.span(ref)
+	if b == nil {
+		return nil, fmt.Errorf("the snapshot lists a span as live, but %w", errNoSpan(ref))
+	}
+	return b, nil
+}
+
+// parts splits a span into pieces that are small enough to hold in memory.
+func parts(span Ref) iter.Seq[Ref] {
+	return func(yield func(Ref) bool) {
+		for span.Size > 0 {
+			part := Ref{Index: span.Index, Offset: span.Offset, Size: min(span.Size, maxReadAhead)}
+			if !yield(part) {
+				return
+			}
+			span.Offset, span.Size = span.Offset+part.Size, span.Size-part.Size
+		}
+	}
+}

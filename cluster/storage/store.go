@@ -1,0 +1,215 @@
+// Package storage keeps a node's Raft log, vote and snapshot in one directory.
+//
+// The log is also where message bodies stay: a snapshot lists the spans of old entries that
+// are still live, and those remain readable after Raft has let the entries go. The package
+// holds opaque bytes and knows nothing of AMQP. docs/storage.md describes the format.
+package storage
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/gofrs/flock"
+
+	"warren/cluster/storage/disk"
+	"warren/cluster/storage/spans"
+)
+
+// Ref names a span of a raft.Log's Data. It means the same bytes on every node.
+type Ref = spans.Span
+
+// Options tunes a Store. The zero value is right for production, apart from OnFatal.
+type Options struct {
+	// OnFatal is called once, on its own goroutine, when an open store stops working: on
+	// damage, a failed write to the log, a failed sync, or a stall. The node must then exit.
+	OnFatal func(error)
+	// StallTimeout is how long the disk may answer nothing. The default is 30 s.
+	StallTimeout time.Duration
+	// CacheBytes bounds the entries kept in memory. The default is 24 MiB.
+	CacheBytes int64
+	// SegmentBytes is the size at which a segment is full. The default is 32 MiB.
+	SegmentBytes int64
+	// FS replaces the file layer under everything but the lock and the vote.
+	FS disk.FS
+}
+
+// Identity says whose data a directory holds.
+type Identity struct {
+	NodeID    string // Drawn at random when the directory is first used.
+	ClusterID string // Empty until SetClusterID.
+}
+
+// Store is an open data directory. It is safe for concurrent use.
+type Store struct {
+	dir     string
+	options Options
+	fs      disk.FS
+	lock    *flock.Flock
+	votes   *voteStore
+
+	// Locks are taken in the order in which they are declared here.
+	appendMu sync.Mutex   // Held to add or remove entries at the end of the log.
+	tail     *frameWriter // Writes the open segment, if there is one.
+	commitMu sync.Mutex   // Held to replace the manifest.
+	cutMu    sync.RWMutex // Keeps truncation from changing a file under a reader.
+	syncer   syncer
+	mu       sync.RWMutex // Guards the rest of this group and segments' extents. No I/O under it.
+	current  manifest
+	first    uint64 // The lowest index that Raft may see.
+	// superseded is what an installed snapshot replaced. It stays readable until the state
+	// machine opens that snapshot, because entries may still be queued for it to apply.
+	superseded []*segment
+
+	last    atomic.Uint64 // The end of the log, never below the snapshot's index.
+	lastID  atomic.Uint64 // Numbers segment and snapshot files.
+	recent  recentEntries
+	windows windowCache
+	files   filePool
+	disk    activity
+
+	running     atomic.Bool
+	failure     atomic.Pointer[error]
+	wantReclaim signal
+	closing     chan struct{}
+	workers     sync.WaitGroup
+	closeOnce   sync.Once
+}
+
+const lockName = "lock"
+
+// Open locks dir, creating it if need be, and recovers what it holds. It returns a
+// *DamageError if anything but a torn last write is wrong with it.
+func Open(dir string, options Options) (*Store, error) {
+	lock, err := lockDirectory(dir)
+	if err != nil {
+		return nil, err
+	}
+	s := newStore(dir, options)
+	s.lock = lock
+	if err := s.recover(s.openVotes); err != nil {
+		return nil, errors.Join(err, s.closeFiles())
+	}
+	s.start()
+	return s, nil
+}
+
+func newStore(dir string, options Options) *Store {
+	options.StallTimeout = cmp.Or(options.StallTimeout, 30*time.Second)
+	options.CacheBytes = cmp.Or(options.CacheBytes, 24<<20)
+	options.SegmentBytes = cmp.Or(options.SegmentBytes, 32<<20)
+	if options.FS == nil {
+		options.FS = disk.Dir(dir)
+	}
+	s := &Store{dir: dir, options: options, wantReclaim: newSignal(), closing: make(chan struct{})}
+	s.fs = disk.AroundSync(options.FS, s.watched)
+	s.recent.limit = options.CacheBytes * 2 / 3
+	s.windows.limit = options.CacheBytes / 3
+	s.syncer.wanted = newSignal()
+	s.syncer.finished.L = &s.syncer.mu
+	s.files = filePool{fs: s.fs, onUnused: s.wantReclaim, all: map[*file]struct{}{}}
+	return s
+}
+
+func lockDirectory(dir string) (*flock.Flock, error) {
+	if err := makeDirectory(dir); err != nil {
+		return nil, fmt.Errorf("data directory %s: %w", dir, err)
+	}
+	lock := flock.New(filepath.Join(dir, lockName))
+	locked, err := lock.TryLock()
+	if err != nil {
+		return nil, fmt.Errorf("data directory %s: %w", dir, err)
+	}
+	if !locked {
+		return nil, fmt.Errorf("data directory %s is %w", dir, ErrLocked)
+	}
+	return lock, nil
+}
+
+// makeDirectory is os.MkdirAll, but durable: a power loss must not take the directory away.
+func makeDirectory(dir string) error {
+	parent := filepath.Dir(filepath.Clean(dir))
+	if _, err := os.Stat(dir); !errors.Is(err, os.ErrNotExist) || parent == dir {
+		return err
+	}
+	if err := makeDirectory(parent); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	return disk.Dir(parent).Sync()
+}
+
+// Close syncs the log, stops all background work and unlocks the directory.
+func (s *Store) Close() (err error) {
+	s.closeOnce.Do(func() {
+		s.running.Store(false)
+		s.appendMu.Lock()
+		if s.stopped() == nil {
+			err = errors.Join(s.syncAll(), s.syncer.highWater.flush())
+		}
+		_ = s.fail(ErrClosed)
+		s.appendMu.Unlock()
+		close(s.closing)
+		s.workers.Wait()
+		s.commitMu.Lock() // A commit that is under way must end while the directory is ours.
+		defer s.commitMu.Unlock()
+		err = errors.Join(err, s.closeFiles())
+	})
+	return err
+}
+
+func (s *Store) closeFiles() error {
+	errs := []error{s.files.close(), s.syncer.highWater.close()}
+	if s.votes != nil {
+		errs = append(errs, s.votes.db.Close())
+	}
+	if s.lock != nil {
+		errs = append(errs, s.lock.Unlock())
+	}
+	return errors.Join(errs...)
+}
+
+// Wipe deletes the store in dir, damaged or not, and leaves other files alone. The next Open
+// draws a new identity.
+func Wipe(dir string) (err error) {
+	lock, err := lockDirectory(dir)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, lock.Unlock()) }()
+	fs := disk.Dir(dir)
+	names, err := fs.List()
+	if err != nil {
+		return err
+	}
+	for _, name := range names {
+		if isDataFile(name) || name == manifestName || name == highWaterName || name == votesName {
+			if err := fs.Remove(name); err != nil {
+				return err
+			}
+		}
+	}
+	return fs.Sync()
+}
+
+// Identity returns the directory's identity.
+func (s *Store) Identity() Identity {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.current.Identity
+}
+
+// SetClusterID durably records the cluster that the directory belongs to.
+func (s *Store) SetClusterID(id string) error {
+	return s.commit(func(m *manifest) error {
+		m.ClusterID = id
+		return nil
+	})
+}
