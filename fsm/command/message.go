@@ -1,6 +1,7 @@
 package command
 
 import (
+	"bytes"
 	"encoding/binary"
 	"iter"
 )
@@ -49,6 +50,14 @@ func (m *Message) Parse(src []byte) error {
 	m.Properties = src[moreEnd:propertiesEnd]
 	m.Body = src[propertiesEnd:]
 	return nil
+}
+
+// Clone returns a copy that shares no memory with m.
+func (m *Message) Clone() *Message {
+	return &Message{
+		bytes.Clone(m.Exchange), bytes.Clone(m.RoutingKey), bytes.Clone(m.MoreKeys),
+		bytes.Clone(m.Properties), bytes.Clone(m.Body),
+	}
 }
 
 // Keys is a list of routing keys, each behind a byte that gives its length.
