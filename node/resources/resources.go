@@ -1,0 +1,145 @@
+// Package resources watches the node's memory and disk, and says when publishers must wait.
+package resources
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"runtime"
+	"runtime/debug"
+	"sync/atomic"
+	"time"
+
+	"github.com/KimMachineGun/automemlimit/memlimit"
+	"github.com/shirou/gopsutil/v4/disk"
+)
+
+const (
+	checkInterval = 250 * time.Millisecond
+
+	// Live memory may take this share of the budget. The rest is for the collector, a snapshot,
+	// and the second copy of the state that installing one needs.
+	memoryAlarmPercent = 40
+	// The collector works harder rather than let the process pass this share.
+	memoryCeilingPercent = 85
+
+	// An alarm clears only this far inside its limit, so that it does not flap.
+	clearMarginPercent = 5
+)
+
+// Limits are in bytes.
+type Limits struct {
+	Memory   uint64 // Zero for the cgroup's limit, or else the machine's memory.
+	DiskFree uint64
+}
+
+// Usage is one reading. Sizes are in bytes.
+type Usage struct {
+	Memory      uint64 // Held from the operating system.
+	MemoryLive  uint64 // What the alarm goes by: the part that is not garbage.
+	MemoryLimit uint64 // The alarm's threshold.
+	MemoryAlarm bool
+
+	DiskFree      uint64
+	DiskFreeLimit uint64
+	DiskAlarm     bool
+}
+
+// Monitor keeps a recent Usage.
+type Monitor struct {
+	dataDir string
+	limits  Limits
+	logger  *slog.Logger
+	usage   atomic.Pointer[Usage]
+}
+
+// NewMonitor takes a first reading, and tunes the process's collector to the memory budget.
+func NewMonitor(dataDir string, limits Limits, logger *slog.Logger) (*Monitor, error) {
+	if limits.Memory == 0 {
+		var err error
+		if limits.Memory, err = memlimit.FromSystem(); err != nil {
+			return nil, fmt.Errorf("cannot tell the machine's memory; set --memory-limit: %w", err)
+		}
+		if cgroup, err := memlimit.FromCgroup(); err == nil && cgroup > 0 {
+			limits.Memory = min(limits.Memory, cgroup)
+		}
+	}
+	debug.SetMemoryLimit(min(debug.SetMemoryLimit(-1), int64(limits.Memory/100*memoryCeilingPercent)))
+	paceCollector()
+	m := &Monitor{dataDir: dataDir, limits: limits, logger: logger}
+	m.usage.Store(new(Usage))
+	return m, m.read()
+}
+
+// Usage returns the latest reading.
+func (m *Monitor) Usage() Usage { return *m.usage.Load() }
+
+// Run calls report after each reading, with the reason for an alarm or "", until ctx ends.
+func (m *Monitor) Run(ctx context.Context, report func(alarm string)) error {
+	ticker := time.NewTicker(checkInterval)
+	defer ticker.Stop()
+	var idle idleReleaser
+	for check := 0; ; check++ {
+		select {
+		case <-ticker.C:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		if m.Usage().MemoryAlarm && check%4 == 0 {
+			runtime.GC() // With publishers blocked, nothing else may show that memory has been freed.
+		}
+		if err := m.read(); err != nil {
+			return err
+		}
+		idle.check()
+		report(m.Usage().alarm())
+	}
+}
+
+func (m *Monitor) read() error {
+	space, err := disk.Usage(m.dataDir)
+	if err != nil {
+		return fmt.Errorf("read the free space of %s: %w", m.dataDir, err)
+	}
+	before, memory := m.Usage(), readMemory()
+	now := Usage{
+		Memory:        memory.held,
+		MemoryLive:    memory.live,
+		MemoryLimit:   m.limits.Memory / 100 * memoryAlarmPercent,
+		DiskFree:      space.Free,
+		DiskFreeLimit: m.limits.DiskFree,
+	}
+	now.MemoryAlarm = exceeds(now.MemoryLive, now.MemoryLimit, before.MemoryAlarm)
+	now.DiskAlarm = exceeds(now.DiskFreeLimit, now.DiskFree, before.DiskAlarm)
+	m.usage.Store(&now)
+
+	switch alarm := now.alarm(); {
+	case alarm == before.alarm():
+	case alarm == "":
+		m.logger.Info("alarm cleared: this node no longer blocks publishers")
+	default:
+		m.logger.Warn("alarm: blocking publishers on all nodes", "reason", alarm,
+			"memory", now.MemoryLive, "memory_limit", now.MemoryLimit, "disk_free", now.DiskFree, "disk_free_limit", now.DiskFreeLimit)
+	}
+	return nil
+}
+
+func exceeds(amount, limit uint64, didBefore bool) bool {
+	if didBefore {
+		amount += amount / 100 * clearMarginPercent
+	}
+	return amount > limit
+}
+
+// alarm uses RabbitMQ's words, which clients see in connection.blocked.
+func (u Usage) alarm() string {
+	switch {
+	case u.MemoryAlarm && u.DiskAlarm:
+		return "low on disk & memory"
+	case u.MemoryAlarm:
+		return "low on memory"
+	case u.DiskAlarm:
+		return "low on disk"
+	}
+	return ""
+}
