@@ -43,6 +43,9 @@ const (
 // ClusterNameParameter is the global parameter that holds the cluster's name.
 const ClusterNameParameter = "cluster_name"
 
+// guest is the user whose password everyone knows.
+const guest = "guest"
+
 // State is everything that governs access. The zero State is empty and usable. What its
 // methods return must not be changed.
 type State struct {
@@ -54,6 +57,7 @@ type State struct {
 	userLimits  map[limitKey]*adminpb.Limit
 	parameters  map[string]*adminpb.GlobalParameter
 	cookieKey   []byte
+	remoteGuest bool
 }
 
 type (
@@ -94,6 +98,10 @@ func (s *State) DefaultQueueType(vhost string) string { return s.vhosts[vhost].G
 
 // User returns a user, or nil.
 func (s *State) User(name string) *adminpb.User { return s.users[name] }
+
+// LoopbackOnly reports whether a user may log in from the broker's own machine alone. That
+// holds for any guest, an imported one too, unless the cluster was founded with that name.
+func (s *State) LoopbackOnly(user string) bool { return user == guest && !s.remoteGuest }
 
 // HasTag reports whether a user exists and carries a tag.
 func (s *State) HasTag(user, tag string) bool { return slices.Contains(s.users[user].GetTags(), tag) }

@@ -76,6 +76,7 @@ func (s *State) clone() *State {
 		userLimits:  writableCopy(s.userLimits),
 		parameters:  writableCopy(s.parameters),
 		cookieKey:   s.cookieKey,
+		remoteGuest: s.remoteGuest,
 	}
 }
 
@@ -119,9 +120,6 @@ func (s *State) putVHost(v *adminpb.VHost) error {
 
 func (s *State) putUser(u *adminpb.User) error {
 	old := s.users[u.Name]
-	if old != nil {
-		u.LoopbackOnly = old.LoopbackOnly
-	}
 	if u.Password == nil {
 		if old == nil {
 			return refusal.Field("password", "a new user needs a password or a password_hash")

@@ -17,6 +17,7 @@ import (
 func Found(f *commandpb.Founding) *State {
 	s := new(State).clone()
 	s.cookieKey = f.GetCookieKey()
+	s.remoteGuest = f.GetUser() == guest && !f.LoopbackOnly
 	name, _ := json.Marshal(f.GetClusterName()) // A string always encodes.
 	s.parameters[ClusterNameParameter] = &adminpb.GlobalParameter{Name: ClusterNameParameter, Json: string(name)}
 	if f.GetVhost() != "" {
@@ -24,10 +25,9 @@ func Found(f *commandpb.Founding) *State {
 	}
 	if f.GetUser() != "" {
 		s.users[f.User] = &adminpb.User{
-			Name:         f.User,
-			Tags:         []string{Administrator},
-			Password:     &adminpb.Password{Hash: f.BcryptHash},
-			LoopbackOnly: f.LoopbackOnly,
+			Name:     f.User,
+			Tags:     []string{Administrator},
+			Password: &adminpb.Password{Hash: f.BcryptHash},
 		}
 	}
 	// This fails only if one of the two was left out.
@@ -104,7 +104,7 @@ func (s *State) Definitions() *adminpb.Definitions {
 
 // Marshal encodes the state for a snapshot. Equal states give equal bytes.
 func (s *State) Marshal() ([]byte, error) {
-	return proto.Marshal(&adminpb.Access{Definitions: s.Definitions(), CookieKey: s.cookieKey})
+	return proto.Marshal(&adminpb.Access{Definitions: s.Definitions(), CookieKey: s.cookieKey, RemoteGuest: s.remoteGuest})
 }
 
 // Unmarshal decodes what Marshal made.
@@ -113,5 +113,5 @@ func Unmarshal(data []byte) (*State, error) {
 	if err := proto.Unmarshal(data, &snapshot); err != nil {
 		return nil, err
 	}
-	return (&State{cookieKey: snapshot.CookieKey}).Put(snapshot.GetDefinitions())
+	return (&State{cookieKey: snapshot.CookieKey, remoteGuest: snapshot.RemoteGuest}).Put(snapshot.GetDefinitions())
 }

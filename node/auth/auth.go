@@ -88,8 +88,10 @@ func New(state func() *access.State, log *slog.Logger) *Authenticator {
 // Password checks a login by password, from a loopback address or not.
 func (a *Authenticator) Password(ctx context.Context, user, password string, loopback bool) error {
 	u := a.state().User(user)
-	if err := a.checkOrigin(u, loopback); err != nil {
-		return err
+	if u != nil {
+		if err := a.checkOrigin(user, loopback); err != nil {
+			return err
+		}
 	}
 	login := a.fingerprint(u.GetPassword(), password)
 	if known, _ := a.verified.Load(user); u != nil && known == login {
@@ -112,22 +114,21 @@ func (a *Authenticator) Password(ctx context.Context, user, password string, loo
 
 // External checks a login whose name a client certificate has proved.
 func (a *Authenticator) External(user string, loopback bool) error {
-	u := a.state().User(user)
-	if u == nil {
+	if a.state().User(user) == nil {
 		return fmt.Errorf("the certificate names '%s', who is not a user", user)
 	}
-	return a.checkOrigin(u, loopback)
+	return a.checkOrigin(user, loopback)
 }
 
-func (a *Authenticator) checkOrigin(u *adminpb.User, loopback bool) error {
-	if loopback || !u.GetLoopbackOnly() {
+func (a *Authenticator) checkOrigin(user string, loopback bool) error {
+	if loopback || !a.state().LoopbackOnly(user) {
 		return nil
 	}
 	now, last := time.Now().UnixNano(), a.lastWarning.Load()
 	if now-last > int64(warningInterval) && a.lastWarning.CompareAndSwap(last, now) {
-		a.log.Warn("refused a remote login: this user "+ErrLoopbackOnly.Error(), "user", u.Name, "hint", createUserHint)
+		a.log.Warn("refused a remote login: this user "+ErrLoopbackOnly.Error(), "user", user, "hint", createUserHint)
 	}
-	return fmt.Errorf("user '%s' %w: %s", u.Name, ErrLoopbackOnly, createUserHint)
+	return fmt.Errorf("user '%s' %w: %s", user, ErrLoopbackOnly, createUserHint)
 }
 
 // fingerprint covers the stored hash, so that changing a password forgets the old one.

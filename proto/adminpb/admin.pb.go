@@ -320,9 +320,11 @@ func (x *Definitions) GetBindings() []*Binding {
 
 // Access is the snapshot of who may do what.
 type Access struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Definitions   *Definitions           `protobuf:"bytes,1,opt,name=definitions,proto3" json:"definitions,omitempty"`
-	CookieKey     []byte                 `protobuf:"bytes,2,opt,name=cookie_key,json=cookieKey,proto3" json:"cookie_key,omitempty"`
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Definitions *Definitions           `protobuf:"bytes,1,opt,name=definitions,proto3" json:"definitions,omitempty"`
+	CookieKey   []byte                 `protobuf:"bytes,2,opt,name=cookie_key,json=cookieKey,proto3" json:"cookie_key,omitempty"`
+	// The cluster was founded with a user named guest who may log in from anywhere.
+	RemoteGuest   bool `protobuf:"varint,3,opt,name=remote_guest,json=remoteGuest,proto3" json:"remote_guest,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -369,6 +371,13 @@ func (x *Access) GetCookieKey() []byte {
 		return x.CookieKey
 	}
 	return nil
+}
+
+func (x *Access) GetRemoteGuest() bool {
+	if x != nil {
+		return x.RemoteGuest
+	}
+	return false
 }
 
 type VHost struct {
@@ -453,9 +462,7 @@ type User struct {
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	Tags  []string               `protobuf:"bytes,2,rep,name=tags,proto3" json:"tags,omitempty"`
 	// Absent to keep the password of a user who exists.
-	Password *Password `protobuf:"bytes,3,opt,name=password,proto3" json:"password,omitempty"`
-	// Set by the machine for the stock guest alone.
-	LoopbackOnly  bool `protobuf:"varint,4,opt,name=loopback_only,json=loopbackOnly,proto3" json:"loopback_only,omitempty"`
+	Password      *Password `protobuf:"bytes,3,opt,name=password,proto3" json:"password,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -509,13 +516,6 @@ func (x *User) GetPassword() *Password {
 		return x.Password
 	}
 	return nil
-}
-
-func (x *User) GetLoopbackOnly() bool {
-	if x != nil {
-		return x.LoopbackOnly
-	}
-	return false
 }
 
 type Password struct {
@@ -1350,22 +1350,22 @@ const file_adminpb_admin_proto_rawDesc = "" +
 	"\texchanges\x18\t \x03(\v2\x16.warren.admin.ExchangeR\texchanges\x12+\n" +
 	"\x06queues\x18\n" +
 	" \x03(\v2\x13.warren.admin.QueueR\x06queues\x121\n" +
-	"\bbindings\x18\v \x03(\v2\x15.warren.admin.BindingR\bbindings\"d\n" +
+	"\bbindings\x18\v \x03(\v2\x15.warren.admin.BindingR\bbindings\"\x87\x01\n" +
 	"\x06Access\x12;\n" +
 	"\vdefinitions\x18\x01 \x01(\v2\x19.warren.admin.DefinitionsR\vdefinitions\x12\x1d\n" +
 	"\n" +
-	"cookie_key\x18\x02 \x01(\fR\tcookieKey\"\xb7\x01\n" +
+	"cookie_key\x18\x02 \x01(\fR\tcookieKey\x12!\n" +
+	"\fremote_guest\x18\x03 \x01(\bR\vremoteGuest\"\xb7\x01\n" +
 	"\x05VHost\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12 \n" +
 	"\vdescription\x18\x02 \x01(\tR\vdescription\x12\x12\n" +
 	"\x04tags\x18\x03 \x03(\tR\x04tags\x12,\n" +
 	"\x12default_queue_type\x18\x04 \x01(\tR\x10defaultQueueType\x126\n" +
-	"\x17protected_from_deletion\x18\x05 \x01(\bR\x15protectedFromDeletion\"\x87\x01\n" +
+	"\x17protected_from_deletion\x18\x05 \x01(\bR\x15protectedFromDeletion\"b\n" +
 	"\x04User\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04tags\x18\x02 \x03(\tR\x04tags\x122\n" +
-	"\bpassword\x18\x03 \x01(\v2\x16.warren.admin.PasswordR\bpassword\x12#\n" +
-	"\rloopback_only\x18\x04 \x01(\bR\floopbackOnly\"\xad\x01\n" +
+	"\bpassword\x18\x03 \x01(\v2\x16.warren.admin.PasswordR\bpassword\"\xad\x01\n" +
 	"\bPassword\x12>\n" +
 	"\talgorithm\x18\x01 \x01(\x0e2 .warren.admin.Password.AlgorithmR\talgorithm\x12\x12\n" +
 	"\x04hash\x18\x02 \x01(\fR\x04hash\"M\n" +
