@@ -25,7 +25,7 @@ func (r released) sparse() bool { return r.live*2 < r.Size }
 // reclaimer remembers what the last pass saw, as nothing more can be freed until that changes.
 type reclaimer struct {
 	snapshot *snapshot
-	segments int
+	through  uint64
 }
 
 // reclaim drops the released segments that hold nothing live, and rewrites sparse ones.
@@ -33,7 +33,11 @@ func (s *Store) reclaim(previous *reclaimer) error {
 	v := s.view()
 	defer v.close()
 	candidates := v.released()
-	if len(candidates) == 0 || *previous == (reclaimer{v.Snapshot, len(candidates)}) {
+	if len(candidates) == 0 {
+		return nil
+	}
+	through := candidates[len(candidates)-1].Last
+	if v.Snapshot == previous.snapshot && through <= previous.through {
 		return nil
 	}
 	if err := v.measure(candidates); err != nil {
@@ -55,7 +59,7 @@ func (s *Store) reclaim(previous *reclaimer) error {
 	if errors.Is(err, errReplaced) {
 		return nil
 	} else if err == nil {
-		*previous = reclaimer{v.Snapshot, len(alive)}
+		*previous = reclaimer{v.Snapshot, through}
 	}
 	return err
 }
@@ -118,8 +122,8 @@ func sparseRuns(segments []released, segmentBytes int64) (runs [][]*segment) {
 func (v *view) rewrite(runs [][]*segment) error {
 	s := v.store
 	v.keepOnly(slices.Concat(runs...))
-	if len(runs) == 0 {
-		return nil
+	if err := s.sweep(); err != nil || len(runs) == 0 {
+		return err
 	}
 	packs := packWriter{store: s}
 	defer packs.release()

@@ -23,6 +23,11 @@ func (s *Store) recover(openVotes func(fresh bool) error) error {
 	if !slices.Contains(names, manifestName) && !slices.ContainsFunc(names, dataFileName.MatchString) {
 		return s.create(openVotes)
 	}
+	// A killed process may have replaced the manifest without syncing the directory. The
+	// old one's files must not change until a power loss can no longer bring it back.
+	if err := s.fs.Sync(); err != nil {
+		return err
+	}
 	if s.current, err = s.readManifest(); err != nil {
 		return err
 	}
@@ -158,11 +163,6 @@ func scanEntry(frames *frame.Reader, index uint64, marks []mark) ([]mark, error)
 
 // removeUnlisted deletes what an interrupted step left behind, and spare segments.
 func (s *Store) removeUnlisted(names []string) error {
-	// A killed process may have replaced the manifest without syncing the directory. The
-	// files of the old one must stay until a power loss can no longer bring it back.
-	if err := s.fs.Sync(); err != nil {
-		return err
-	}
 	listed := map[string]bool{}
 	for f := range s.current.files() {
 		listed[f.name] = true

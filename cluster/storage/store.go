@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -190,7 +191,7 @@ func Wipe(dir string) (err error) {
 		return err
 	}
 	for _, name := range names {
-		if isDataFile(name) || name == manifestName || name == highWaterName || name == votesName {
+		if isDataFile(name) || slices.Contains([]string{manifestName, highWaterName, votesName, votesTemp}, name) {
 			if err := fs.Remove(name); err != nil {
 				return err
 			}

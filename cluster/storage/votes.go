@@ -14,10 +14,14 @@ import (
 
 	"github.com/hashicorp/raft"
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
+	"go.etcd.io/bbolt"
+
+	"warren/cluster/storage/disk"
 )
 
 const (
 	votesName = "votes.db"
+	votesTemp = "votes.new"
 	recordKey = "votes"
 
 	// Raft's own keys, which it does not export.
@@ -41,24 +45,28 @@ type voteStore struct {
 	values, saved map[string][]byte
 }
 
-func (s *Store) openVotes(fresh bool) error {
+// openVotes copies the record into a new Bolt file at each start. Writing to a damaged one
+// could do anything: a single flipped bit can make Bolt allocate without end.
+func (s *Store) openVotes(fresh bool) (err error) {
 	path := filepath.Join(s.dir, votesName)
-	if fresh {
-		// A crash may have left half of one.
-		if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	v := &voteStore{store: s, values: map[string][]byte{}}
+	if !fresh {
+		if err := v.load(path); errors.Is(err, fs.ErrPermission) {
 			return err
+		} else if err != nil {
+			return s.damage(votesName, err)
 		}
-	} else if _, err := os.Stat(path); err != nil {
-		return s.readFailed(votesName, err)
 	}
-	err := s.loadVotes(path, fresh)
-	if pathErr := new(fs.PathError); err != nil && !fresh && !errors.As(err, &pathErr) {
-		return s.damage(votesName, err)
+	if err := v.rewrite(disk.Dir(s.dir)); err != nil {
+		return err
+	}
+	if v.db, err = raftboltdb.NewBoltStore(path); err == nil {
+		s.votes = v
 	}
 	return err
 }
 
-func (s *Store) loadVotes(path string, fresh bool) (err error) {
+func (v *voteStore) load(path string) (err error) {
 	// Bolt trusts its memory-mapped file, and panics or faults on a damaged one.
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
@@ -66,21 +74,36 @@ func (s *Store) loadVotes(path string, fresh bool) (err error) {
 			err = fmt.Errorf("%v", cause)
 		}
 	}()
-	db, err := raftboltdb.NewBoltStore(path)
+	if _, err := os.Stat(path); err != nil {
+		return err // Bolt would create it.
+	}
+	db, err := raftboltdb.New(raftboltdb.Options{Path: path, BoltOptions: &bbolt.Options{ReadOnly: true}})
 	if err != nil {
 		return err
 	}
-	v := &voteStore{store: s, db: db, values: map[string][]byte{}}
-	s.votes = v
-	if fresh {
-		return v.save()
-	}
+	defer func() { err = errors.Join(err, db.Close()) }()
 	record, err := db.Get([]byte(recordKey))
-	if err == nil {
-		err = unmarshalChecked(record, &v.values)
+	if err != nil {
+		return err
 	}
-	v.saved = maps.Clone(v.values)
-	return err
+	return unmarshalChecked(record, &v.values)
+}
+
+func (v *voteStore) rewrite(dir disk.Dir) (err error) {
+	if err := dir.Remove(votesTemp); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	v.db, err = raftboltdb.New(raftboltdb.Options{Path: filepath.Join(string(dir), votesTemp), NoSync: true})
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(v.save(), v.db.Sync(), v.db.Close()); err != nil {
+		return err
+	}
+	if err := dir.Rename(votesTemp, votesName); err != nil {
+		return err
+	}
+	return dir.Sync()
 }
 
 func (v *voteStore) save() error {

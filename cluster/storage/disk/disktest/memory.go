@@ -1,0 +1,239 @@
+// Package disktest is a disk in memory whose power can be cut.
+package disktest
+
+import (
+	"bytes"
+	"io"
+	"io/fs"
+	"maps"
+	"slices"
+	"sync"
+
+	"warren/cluster/storage/disk"
+)
+
+// Memory is a disk.FS that knows which of its changes have been synced.
+type Memory struct {
+	// AfterChange, if set, is called after every change and sync.
+	AfterChange func()
+
+	mu            sync.Mutex
+	names, synced map[string]*inode
+	pending       []link
+}
+
+// link is one change to the directory: a name that goes, one that comes, or both at once.
+type link struct {
+	from, to string
+	node     *inode
+}
+
+func (l link) apply(names map[string]*inode) {
+	delete(names, l.from)
+	if l.to != "" {
+		names[l.to] = l.node
+	}
+}
+
+type inode struct {
+	content []byte
+	synced  []byte // Never changed in place, so copies of the disk share it.
+	pending []write
+}
+
+// write is one change to a file: bytes within one sector or, with none, a new length.
+type write struct {
+	at    int64
+	bytes []byte
+}
+
+func (w write) apply(content []byte) []byte {
+	end := int(w.at) + len(w.bytes)
+	content = append(content, make([]byte, max(0, end-len(content)))...)
+	if w.bytes == nil {
+		return content[:end]
+	}
+	copy(content[w.at:], w.bytes)
+	return content
+}
+
+// New returns an empty disk.
+func New() *Memory { return &Memory{names: map[string]*inode{}, synced: map[string]*inode{}} }
+
+// Clone returns the disk as a killed process would leave it: whole, but no more synced than it was.
+func (m *Memory) Clone() *Memory {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	copies := map[*inode]*inode{nil: nil}
+	clone := func(n *inode) *inode {
+		if _, ok := copies[n]; !ok {
+			copies[n] = &inode{bytes.Clone(n.content), n.synced, slices.Clone(n.pending)}
+		}
+		return copies[n]
+	}
+	c := New()
+	for name, n := range m.names {
+		c.names[name] = clone(n)
+	}
+	for name, n := range m.synced {
+		c.synced[name] = clone(n)
+	}
+	for _, l := range m.pending {
+		c.pending = append(c.pending, link{l.from, l.to, clone(l.node)})
+	}
+	return c
+}
+
+// PowerLoss returns the disk as a power loss might leave it. It asks survives about each
+// unsynced sector, truncation and change to the directory, in a repeatable order.
+func (m *Memory) PowerLoss(survives func() bool) *Memory {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	names := maps.Clone(m.synced)
+	for _, l := range m.pending {
+		if survives() {
+			l.apply(names)
+		}
+	}
+	c := New()
+	for _, name := range slices.Sorted(maps.Keys(names)) {
+		content := bytes.Clone(names[name].synced)
+		for _, w := range names[name].pending {
+			if survives() {
+				content = w.apply(content)
+			}
+		}
+		c.names[name] = &inode{content: content, synced: bytes.Clone(content)}
+	}
+	c.synced = maps.Clone(c.names)
+	return c
+}
+
+func (m *Memory) change(do func() error) error {
+	m.mu.Lock()
+	err := do()
+	m.mu.Unlock()
+	if m.AfterChange != nil {
+		m.AfterChange()
+	}
+	return err
+}
+
+func (m *Memory) link(l link) {
+	l.apply(m.names)
+	m.pending = append(m.pending, l)
+}
+
+// Create implements disk.FS.
+func (m *Memory) Create(name string) (disk.File, error) {
+	if f, err := m.Open(name); err == nil {
+		return f, f.Truncate(0)
+	}
+	f := &file{disk: m, node: &inode{}}
+	return f, m.change(func() error {
+		m.link(link{to: name, node: f.node})
+		return nil
+	})
+}
+
+// Open implements disk.FS.
+func (m *Memory) Open(name string) (disk.File, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.names[name] == nil {
+		return nil, fs.ErrNotExist
+	}
+	return &file{disk: m, node: m.names[name]}, nil
+}
+
+// Rename implements disk.FS.
+func (m *Memory) Rename(from, to string) error {
+	return m.change(func() error {
+		if m.names[from] == nil {
+			return fs.ErrNotExist
+		}
+		m.link(link{from, to, m.names[from]})
+		return nil
+	})
+}
+
+// Remove implements disk.FS.
+func (m *Memory) Remove(name string) error { return m.Rename(name, "") }
+
+// List implements disk.FS.
+func (m *Memory) List() ([]string, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.Sorted(maps.Keys(m.names)), nil
+}
+
+// Sync implements disk.FS.
+func (m *Memory) Sync() error {
+	return m.change(func() error {
+		m.synced, m.pending = maps.Clone(m.names), nil
+		return nil
+	})
+}
+
+type file struct {
+	disk   *Memory
+	node   *inode
+	closed bool
+}
+
+func (f *file) ReadAt(b []byte, at int64) (int, error) {
+	f.disk.mu.Lock()
+	defer f.disk.mu.Unlock()
+	if f.closed {
+		return 0, fs.ErrClosed
+	}
+	n := copy(b, f.node.content[min(int(at), len(f.node.content)):])
+	if n < len(b) {
+		return n, io.EOF
+	}
+	return n, nil
+}
+
+func (f *file) WriteAt(b []byte, at int64) (int, error) {
+	var writes []write
+	for rest := bytes.Clone(b); len(rest) > 0; {
+		n := min(int64(len(rest)), disk.SectorSize-at%disk.SectorSize)
+		writes, rest, at = append(writes, write{at, rest[:n]}), rest[n:], at+n
+	}
+	return len(b), f.write(writes...)
+}
+
+func (f *file) Truncate(size int64) error { return f.write(write{at: size}) }
+
+func (f *file) write(writes ...write) error {
+	return f.disk.change(func() error {
+		if f.closed {
+			return fs.ErrClosed
+		}
+		for _, w := range writes {
+			f.node.content = w.apply(f.node.content)
+		}
+		f.node.pending = append(f.node.pending, writes...)
+		return nil
+	})
+}
+
+func (f *file) Sync() error {
+	return f.disk.change(func() error {
+		f.node.synced, f.node.pending = bytes.Clone(f.node.content), nil
+		return nil
+	})
+}
+
+func (f *file) Size() (int64, error) {
+	f.disk.mu.Lock()
+	defer f.disk.mu.Unlock()
+	return int64(len(f.node.content)), nil
+}
+
+func (f *file) Close() error {
+	f.disk.mu.Lock()
+	defer f.disk.mu.Unlock()
+	f.closed = true
+	return nil
+}
