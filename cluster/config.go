@@ -1,0 +1,91 @@
+package cluster
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"math"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/hashicorp/raft"
+
+	"warren/cluster/liblog"
+)
+
+const maxNameBytes = 255
+
+// Config describes one node.
+type Config struct {
+	// Name is for people, and must differ from every other member's. A new node
+	// with the name of one that is down takes its place.
+	Name    string
+	DataDir string
+	// Secret is shared by all members. Without one the node runs alone, and opens no port.
+	Secret string
+	// OldSecrets are accepted from peers too, while the secret is being replaced.
+	OldSecrets []string
+	// BindAddr is the cluster port. Gossip takes the next one.
+	BindAddr string
+	// AdvertiseAddr is where peers reach BindAddr. If empty, it is worked out.
+	AdvertiseAddr string
+	// Join lists some peers' cluster addresses, by name or number. It may include this node's.
+	Join []string
+	// BootstrapExpect is how many empty nodes found a new cluster. With zero, a node only joins.
+	BootstrapExpect int
+	Logger          *slog.Logger
+	// Answer serves Ask. It is called from many goroutines.
+	Answer func(question []byte) []byte
+}
+
+func (c Config) validate() error {
+	switch {
+	case c.Name == "" || len(c.Name) > maxNameBytes || !utf8.ValidString(c.Name) || strings.ContainsFunc(c.Name, unicode.IsControl):
+		return fmt.Errorf("a node's name must be 1 to %d bytes of printable text", maxNameBytes)
+	case c.BootstrapExpect < 0:
+		return errors.New("--bootstrap-expect cannot be negative")
+	case c.Secret == "" && (len(c.Join) > 0 || c.BootstrapExpect > 1 || len(c.OldSecrets) > 0):
+		return errors.New("a cluster needs WARREN_CLUSTER_SECRET, the same on every node")
+	}
+	return nil
+}
+
+// tuning holds what tests scale down.
+type tuning struct {
+	// snapshotBytes is how much must be written, or die, between snapshots.
+	snapshotBytes int64
+	// lagBytes is how far a follower may lag before the leader slows down.
+	lagBytes int64
+	// How much log the leader keeps for a follower that is down, and for one that is catching up.
+	keepForStalled, keepForLaggard int64
+
+	compactEvery time.Duration
+	wall         func() int64
+}
+
+func defaultTuning() tuning {
+	return tuning{
+		snapshotBytes:  128 << 20,
+		lagBytes:       32 << 20,
+		keepForStalled: 192 << 20,
+		keepForLaggard: 4 << 30,
+		compactEvery:   250 * time.Millisecond,
+		wall:           func() int64 { return time.Now().UnixMilli() },
+	}
+}
+
+func raftConfig(id string, logger *slog.Logger) *raft.Config {
+	c := raft.DefaultConfig()
+	c.LocalID, c.Logger, c.NoLegacyTelemetry = raft.ServerID(id), liblog.Raft(logger), true
+	c.HeartbeatTimeout, c.ElectionTimeout, c.LeaderLeaseTimeout = raftTimeout, raftTimeout, raftTimeout
+	c.ShutdownOnRemove = false
+	// Commit notices do this timer's work. It is left to find restarted followers.
+	c.CommitTimeout = 250 * time.Millisecond
+	// Raft's limits count entries. They are set out of the way of those in bytes:
+	// the transport fills appends, and compact takes snapshots and releases the log.
+	c.MaxAppendEntries, c.BatchApplyCh = 1, true
+	c.SnapshotThreshold, c.TrailingLogs, c.SnapshotInterval = math.MaxUint64, math.MaxUint64, time.Hour
+	return c
+}

@@ -1,0 +1,249 @@
+// Package cluster replicates a log of opaque proposals over a group of nodes, and
+// applies it to a Machine on each. It knows nothing of AMQP.
+//
+// A lone node is a group of one, on the same code path. docs/clustering.md
+// describes founding, membership and failover.
+package cluster
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/hashicorp/raft"
+
+	"warren/cluster/gossip"
+	"warren/cluster/keys"
+	"warren/cluster/liblog"
+	"warren/cluster/mesh"
+	"warren/cluster/storage"
+	"warren/cluster/transport"
+	"warren/proto/clusterpb"
+)
+
+// Group is this node's part in one Raft group.
+//
+// Start runs a goroutine for each job: forward, lead, watch, compact, report and
+// the lobby's two. They wait on the news bell, and end with ctx.
+type Group struct {
+	id, name, dir    string
+	tuning           tuning
+	answer           func([]byte) []byte
+	logger           *slog.Logger
+	rarely, progress *liblog.Throttle
+
+	store     *storage.Store
+	identity  *identity
+	applier   *applier
+	transport *transport.Transport
+	raft      *raft.Raft
+	network   // All nil on a lone node.
+
+	ctx     context.Context
+	cancel  context.CancelCauseFunc
+	tasks   sync.WaitGroup
+	started atomic.Bool
+	closing func() error
+	failed  chan error
+	news    bell // Of leadership, membership, links and peers.
+
+	outbox outbox
+	doubt  chan struct{}
+
+	leading  atomic.Bool // Raft's state, which changes before a tenure begins.
+	tenure   atomic.Pointer[tenure]
+	clock    logClock
+	steering sync.Mutex // Held to begin a tenure, change the membership, or hand over.
+
+	latestLeader atomic.Pointer[string]
+	graveyard    graveyard
+	roster       atomic.Pointer[[]*clusterpb.Standing]
+	published    publication
+}
+
+type network struct {
+	listener net.Listener
+	mesh     *mesh.Mesh
+	gossip   *gossip.Directory
+	lobby    *lobby
+}
+
+// Open locks the data directory and binds the cluster's ports.
+func Open(cfg Config) (*Group, error) { return open(cfg, defaultTuning(), storage.Options{}) }
+
+func open(cfg Config, tuning tuning, options storage.Options) (_ *Group, err error) {
+	if err := cfg.validate(); err != nil {
+		return nil, err
+	}
+	g := newGroup(cfg, tuning)
+	options.OnFatal = g.fail
+	if g.store, err = storage.Open(cfg.DataDir, options); err != nil {
+		return nil, withRemedy(err, cfg.DataDir)
+	}
+	g.id, g.identity = g.store.Identity().NodeID, loadIdentity(g.store)
+	if cfg.Secret != "" {
+		if err := g.openNetwork(cfg); err != nil {
+			return nil, errors.Join(err, g.Close())
+		}
+	}
+	g.transport = transport.New(g.ctx, g.id, g.mesh, g.store, replica{g})
+	return g, nil
+}
+
+func newGroup(cfg Config, tuning tuning) *Group {
+	g := &Group{name: cfg.Name, dir: cfg.DataDir, tuning: tuning, answer: cfg.Answer, logger: cfg.Logger}
+	if g.logger == nil {
+		g.logger = slog.Default()
+	}
+	if g.answer == nil {
+		g.answer = func([]byte) []byte { return nil }
+	}
+	g.rarely, g.progress = liblog.NewThrottle(g.logger, liblog.Rarely), liblog.NewThrottle(g.logger, progressEvery)
+	g.ctx, g.cancel = context.WithCancelCause(context.Background())
+	g.closing, g.failed = sync.OnceValue(g.close), make(chan error, 1)
+	g.outbox.wake, g.doubt, g.published.changed = make(chan struct{}, 1), make(chan struct{}, 1), make(chan struct{}, 1)
+	g.latestLeader.Store(new(""))
+	return g
+}
+
+func (g *Group) openNetwork(cfg Config) error {
+	ring, err := keys.Derive(cfg.Secret, cfg.OldSecrets)
+	if err != nil {
+		return err
+	}
+	g.mesh = mesh.New(mesh.Config{
+		ID: g.id, TLS: ring.TLS(), ClusterID: g.clusterID, Adopt: g.identity.adopt, Broken: g.news.ring,
+		Addr: func(id string) string { return g.gossip.Addr(id) },
+	})
+	g.lobby = &lobby{g: g, expect: cfg.BootstrapExpect, sought: make(chan struct{})}
+	clusterpb.RegisterLobbyServer(g.mesh.Server, g.lobby)
+	clusterpb.RegisterPeerServer(g.mesh.Server, peerServer{g: g})
+	if g.listener, err = net.Listen("tcp", cfg.BindAddr); err != nil {
+		return fmt.Errorf("cluster port: %w", err)
+	}
+	g.gossip, err = gossip.Open(g.ctx, gossip.Config{
+		ID: g.id, BindAddr: cfg.BindAddr, AdvertiseAddr: cfg.AdvertiseAddr, Join: cfg.Join, Keys: ring.Gossip, Logger: g.logger,
+		Found: func(id string) { g.mesh.Found(id); g.news.ring() },
+	})
+	return err
+}
+
+// Start restores the machine from the last snapshot, and then in the background
+// founds, joins or rejoins the cluster and applies its log.
+func (g *Group) Start(machine Machine) error {
+	g.applier = &applier{g: g, machine: machine}
+	if err := g.startRaft(); err != nil {
+		return err
+	}
+	if err := g.takePlace(); err != nil {
+		return err
+	}
+	g.started.Store(true)
+	for _, task := range []func(){g.forward, g.lead, g.watch, g.compact, g.report} {
+		g.tasks.Go(task)
+	}
+	if g.mesh != nil {
+		g.tasks.Go(g.lobby.seek)
+		g.tasks.Go(g.lobby.run)
+		g.tasks.Go(func() {
+			if err := g.mesh.Serve(g.listener); err != nil {
+				g.fail(fmt.Errorf("cluster port: %w", err))
+			}
+		})
+	}
+	return nil
+}
+
+func (g *Group) startRaft() (err error) {
+	var loading sync.WaitGroup
+	loading.Go(func() { // On a goroutine that abandon may end.
+		g.raft, err = raft.NewRaft(raftConfig(g.id, g.logger), g.applier,
+			raftLog{g.transport.RaftLog(), g}, raftVotes{g.store.Stable(), g}, g.store.Snapshots(), g.transport)
+	})
+	loading.Wait()
+	if g.raft == nil {
+		g.fail(err)
+		return context.Cause(g.ctx)
+	}
+	g.transport.Attach(g.raft)
+	g.raft.RegisterObserver(raft.NewObserver(nil, false, g.observe))
+	return nil
+}
+
+// observe is a filter that lets nothing through. Raft calls it in step with each change.
+func (g *Group) observe(o *raft.Observation) bool {
+	switch change := o.Data.(type) {
+	case raft.RaftState:
+		g.leading.Store(change == raft.Leader)
+	case raft.LeaderObservation:
+		if change.LeaderID != "" {
+			g.latestLeader.Store(new(string(change.LeaderID)))
+		}
+	}
+	g.news.ring()
+	return false
+}
+
+func (g *Group) lastLeader() string { return *g.latestLeader.Load() }
+
+// takePlace does what needs no peer: it founds a lone node's cluster.
+func (g *Group) takePlace() error {
+	members := g.members()
+	alone := !slices.ContainsFunc(members, func(m Member) bool { return m.ID != g.id })
+	switch {
+	case g.mesh == nil && (!alone || len(members) == 0 && g.clusterID() != ""):
+		return fmt.Errorf("data directory %s belongs to a cluster: set WARREN_CLUSTER_SECRET or, if the other nodes are lost, run 'warren cluster recover'", g.dir)
+	case len(members) > 0:
+		return g.identity.adopt(rand.Text()) // In case a founder crashed before it chose one.
+	case g.mesh == nil:
+		return g.found([]Member{{ID: g.id, Name: g.name}})
+	}
+	return nil
+}
+
+// ID returns the node's Raft ID, which belongs to its data directory.
+func (g *Group) ID() string { return g.id }
+
+// Read returns bytes of an applied entry. The caller must not change them.
+func (g *Group) Read(ref Ref) ([]byte, error) { return g.store.Read(ref) }
+
+// Failed yields the reason, if the group stops by itself: damage, a failing disk,
+// an error from the Machine, or ErrRemoved. The node must then call Close and exit.
+func (g *Group) Failed() <-chan error { return g.failed }
+
+func (g *Group) fail(err error) {
+	err = withRemedy(err, g.dir)
+	if g.cancel(err); errors.Is(context.Cause(g.ctx), err) {
+		select {
+		case g.failed <- err:
+		default:
+		}
+	}
+}
+
+// Close leaves the cluster's business, though not its membership, and unlocks the directory.
+func (g *Group) Close() error { return g.closing() }
+
+func (g *Group) close() (err error) {
+	g.cancel(nil)
+	if g.listener != nil {
+		g.listener.Close() // First, so that peers find it refusing when their streams break.
+	}
+	if g.mesh != nil {
+		g.mesh.Close()
+	}
+	if g.raft != nil {
+		err = g.raft.Shutdown().Error()
+	}
+	g.tasks.Wait()
+	if g.gossip != nil {
+		err = errors.Join(err, g.gossip.Close())
+	}
+	return errors.Join(err, g.store.Close())
+}

@@ -1,0 +1,226 @@
+package cluster
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"warren/proto/clusterpb"
+)
+
+// silentAfter is how long a member may leave the leader without an answer.
+const silentAfter = 3 * time.Second
+
+// Health is the leader's judgement of a member.
+type Health uint8
+
+const (
+	// Alive is also what a new leader assumes for the first few seconds.
+	Alive Health = iota
+	// Silent members have not answered for a few seconds.
+	Silent
+	// Dead members have broken their streams, and a majority finds their port refusing.
+	Dead
+)
+
+func (h Health) String() string {
+	switch h {
+	case Alive:
+		return "alive"
+	case Silent:
+		return "silent"
+	default:
+		return "dead"
+	}
+}
+
+// Member is one node of the cluster.
+type Member struct {
+	ID, Name string
+	Addr     string // Empty if not known, and on a lone node.
+	Voter    bool
+	Lag      uint64 // Entries that the leader has applied and the member has not.
+	Health   Health
+}
+
+// Status is one node's view of the cluster.
+type Status struct {
+	ClusterID string // Empty until the node has founded or joined one.
+	Leader    string // An ID, or empty.
+	// Leading means that this node leads and has applied all earlier leaders' entries.
+	Leading bool
+	Voter   bool
+	// LeaderContact is the last proof of a leader with a majority.
+	LeaderContact time.Time
+	Applied       uint64
+	Elections     uint64 // Raft's term.
+	DiskBytes     int64
+	Members       []Member // Sorted by name.
+}
+
+// Changed is ready when leadership, membership or a member's health has changed.
+func (g *Group) Changed() <-chan struct{} { return g.published.changed }
+
+// Status returns the node's view of the cluster, without waiting for anything.
+func (g *Group) Status() Status {
+	s := Status{ClusterID: g.clusterID(), DiskBytes: g.store.DiskBytes()}
+	if !g.started.Load() {
+		return s
+	}
+	t := g.tenure.Load()
+	s.Leader, s.Leading = g.leader(), t != nil
+	s.Applied, s.Elections = g.applier.index.Load(), g.raft.CurrentTerm()
+	s.Members, s.LeaderContact = g.judgedMembers(t), g.leaderContact()
+	for i, m := range s.Members {
+		s.Voter = s.Voter || m.Voter && m.ID == g.id
+		if g.gossip != nil {
+			s.Members[i].Addr = g.gossip.Addr(m.ID)
+		}
+	}
+	return s
+}
+
+// label is a member's address in Raft's configuration. The transport goes by ID,
+// which leaves this field free to replicate the name.
+func label(id, name string) raft.ServerAddress { return raft.ServerAddress(id + "/" + name) }
+
+// members returns the latest configuration, without health, lag or addresses.
+func (g *Group) members() []Member {
+	var members []Member
+	for _, s := range g.raft.GetConfiguration().Configuration().Servers {
+		_, name, _ := strings.Cut(string(s.Address), "/")
+		members = append(members, Member{ID: string(s.ID), Name: name, Voter: s.Suffrage == raft.Voter})
+	}
+	slices.SortFunc(members, func(a, b Member) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID)) })
+	return members
+}
+
+func memberByID(members []Member, id string) (Member, bool) {
+	if i := slices.IndexFunc(members, func(m Member) bool { return m.ID == id }); i >= 0 {
+		return members[i], true
+	}
+	return Member{}, false
+}
+
+func (g *Group) voters() (ids []string) {
+	for _, m := range g.members() {
+		if m.Voter {
+			ids = append(ids, m.ID)
+		}
+	}
+	return ids
+}
+
+func (g *Group) leader() string {
+	_, id := g.raft.LeaderWithID()
+	return string(id)
+}
+
+// judgedMembers adds health and lag: as judged in a tenure or, if t is nil, as last heard.
+func (g *Group) judgedMembers(t *tenure) []Member {
+	members := g.members()
+	for i := range members {
+		m := &members[i]
+		if t != nil && m.ID != g.id {
+			m.Health, m.Lag = t.judge(m.ID)
+		} else if roster := g.roster.Load(); t == nil && roster != nil {
+			if j := slices.IndexFunc(*roster, func(s *clusterpb.Standing) bool { return s.Id == m.ID }); j >= 0 {
+				m.Health, m.Lag = Health((*roster)[j].Health), (*roster)[j].Lag
+			}
+		}
+		if m.ID == g.id {
+			m.Health = Alive
+		}
+	}
+	return members
+}
+
+func (t *tenure) judge(id string) (health Health, lag uint64) {
+	p, applied := t.g.transport.Progress(id), t.g.applier.index.Load()
+	lag = applied - min(applied, p.Applied)
+	switch {
+	case t.g.provedDead(id, p.Heard):
+		return Dead, lag
+	case min(time.Since(p.Heard), time.Since(*t.attentiveSince.Load())) > silentAfter:
+		return Silent, lag
+	}
+	return Alive, lag
+}
+
+func (g *Group) leaderContact() time.Time {
+	heard := g.transport.LeaderHeard()
+	var answers []time.Time
+	voters := g.voters()
+	for _, id := range voters {
+		if id == g.id {
+			answers = append(answers, time.Now())
+		} else {
+			answers = append(answers, g.transport.Progress(id).Heard)
+		}
+	}
+	if len(voters) == 0 {
+		return heard
+	}
+	// These answers stay as they are when the node stops leading.
+	slices.SortFunc(answers, func(a, b time.Time) int { return b.Compare(a) })
+	if followed := answers[len(voters)/2]; followed.After(heard) {
+		return followed
+	}
+	return heard
+}
+
+// publication is the status as the application was last told of it.
+type publication struct {
+	changed chan struct{}
+
+	mu     sync.Mutex
+	status Status
+}
+
+// report tells the application and the log of each change.
+func (g *Group) report() {
+	for g.ctx.Err() == nil {
+		news := g.news.next()
+		g.publishStatus()
+		pause(g.ctx, time.Second, news)
+	}
+}
+
+func (g *Group) publishStatus() {
+	g.published.mu.Lock()
+	defer g.published.mu.Unlock()
+	was, now := g.published.status, g.Status()
+	same := func(a, b Member) bool { a.Lag, b.Lag = 0, 0; return a == b }
+	if was.Leader == now.Leader && was.Leading == now.Leading && was.Elections == now.Elections && slices.EqualFunc(was.Members, now.Members, same) {
+		return
+	}
+	g.published.status = now
+	nudge(g.published.changed)
+	if g.mesh != nil {
+		g.logChanges(was, now)
+	}
+}
+
+func (g *Group) logChanges(was, now Status) {
+	if leader, known := memberByID(now.Members, now.Leader); known && (was.Leader != now.Leader || len(was.Members) == 0) {
+		g.logger.Info("the cluster has a leader", "leader", leader.Name, "term", now.Elections)
+	}
+	if now.Voter && !was.Voter && len(was.Members) > 0 {
+		g.logger.Info("this node has caught up and now votes")
+	}
+	if !now.Leading {
+		return
+	}
+	for _, m := range now.Members {
+		before, _ := memberByID(was.Members, m.ID)
+		if m.Health == Alive && before.Health != Alive && was.Leading {
+			g.logger.Info("a member is back", "member", m.Name)
+		} else if m.Health != Alive && before.Health != m.Health {
+			g.logger.Warn("a member is down", "member", m.Name, "health", m.Health.String())
+		}
+	}
+}

@@ -1,0 +1,198 @@
+package cluster
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/raft"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+)
+
+const (
+	// joinBytes bounds the proposals that are copied into one entry. A larger one
+	// gains nothing by it, and becomes an entry as it is.
+	joinBytes = 64 << 10
+	// leaderTick is how often the leader reviews its members.
+	leaderTick = 200 * time.Millisecond
+)
+
+var errNotLeading = status.Error(codes.Unavailable, "this node does not lead the cluster")
+
+// tenure is a stretch of one term in which this node takes proposals. Any that it
+// accepts is committed unless the tenure ends.
+type tenure struct {
+	g      *Group
+	term   uint64
+	first  uint64 // The index of the barrier that began it.
+	ctx    context.Context
+	cancel context.CancelFunc
+
+	attentiveSince atomic.Pointer[time.Time] // Nobody's silence counts from before it.
+	drag           atomic.Int64              // The delay per MiB proposed.
+	braking        sync.Mutex                // Held while a proposal is delayed.
+	order          sync.Mutex                // Keeps stamps in log order.
+	rounds         map[string]round          // Of the members that are catching up.
+}
+
+// lead runs a tenure whenever Raft says that this node is the leader.
+func (g *Group) lead() {
+	for g.news.until(g.ctx, func() bool { return g.raft.State() == raft.Leader }) == nil {
+		t := &tenure{g: g, term: g.raft.CurrentTerm(), rounds: map[string]round{}}
+		t.ctx, t.cancel = g.news.while(g.ctx, func() bool { return g.raft.State() == raft.Leader && g.raft.CurrentTerm() == t.term })
+		if t.begin() == nil {
+			t.run()
+		} else {
+			pause(t.ctx, 20*time.Millisecond, nil)
+		}
+		t.end()
+	}
+}
+
+// begin waits until all earlier entries are applied, as log time goes on from the last.
+func (t *tenure) begin() error {
+	g := t.g
+	g.steering.Lock()
+	defer g.steering.Unlock()
+	barrier := g.raft.Barrier(0)
+	if err := await(t.ctx, barrier); err != nil {
+		return err
+	}
+	if g.raft.CurrentTerm() != t.term {
+		return errNotLeading
+	}
+	t.first = barrier.(raft.IndexFuture).Index()
+	walls, majority := g.voterWalls(t.term)
+	g.clock.resume(g.applier.lastStamp(), walls, majority)
+	t.attentiveSince.Store(new(time.Now()))
+	t.pairUp()
+	g.tenure.Store(t)
+	g.news.ring()
+	return nil
+}
+
+func (t *tenure) end() {
+	t.g.tenure.CompareAndSwap(t, nil)
+	t.cancel()
+	t.g.news.ring()
+}
+
+func (t *tenure) run() {
+	var reviewing sync.WaitGroup
+	defer reviewing.Wait()
+	reviewing.Go(t.reviewMembers) // It waits on commits, which the rest must not.
+	for t.ctx.Err() == nil {
+		asleep := time.Now()
+		pause(t.ctx, leaderTick, nil)
+		if time.Since(asleep) > silentAfter/2 {
+			t.attentiveSince.Store(new(time.Now())) // It was this node that stood still.
+		}
+		t.g.clock.adjust(t.g.voterWalls(t.term))
+		t.drag.Store(int64(t.g.dragPerMiB()))
+		t.g.publishStatus()
+	}
+}
+
+// awaitTenure returns the current tenure, waiting if one is about to begin.
+func (g *Group) awaitTenure(ctx context.Context) (t *tenure, err error) {
+	err = g.news.until(ctx, func() bool {
+		t = g.tenure.Load()
+		return t != nil || g.raft.State() != raft.Leader
+	})
+	if err == nil && t == nil {
+		err = errNotLeading
+	}
+	return t, err
+}
+
+// submit appends proposals to the log, in order.
+func (t *tenure) submit(proposals [][]byte) error {
+	for len(proposals) > 0 {
+		data, cuts := join(proposals)
+		proposals = proposals[len(cuts)+1:]
+		if err := t.append(data, cuts); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// join makes one entry's data of as many of the first proposals as is worthwhile.
+func join(proposals [][]byte) (data []byte, cuts []uint32) {
+	size := len(proposals[0])
+	for _, next := range proposals[1:] {
+		if size+len(next) > joinBytes {
+			break
+		}
+		cuts = append(cuts, uint32(size))
+		size += len(next)
+	}
+	if len(cuts) == 0 {
+		return proposals[0], nil
+	}
+	return bytes.Join(proposals[:len(cuts)+1], nil), cuts
+}
+
+func (t *tenure) append(data []byte, cuts []uint32) error {
+	g := t.g
+	if delay := time.Duration(t.drag.Load() * int64(len(data)) >> 20); delay > 100*time.Microsecond {
+		t.braking.Lock() // Senders queue here, or each would get the whole rate.
+		pause(t.ctx, delay, nil)
+		t.braking.Unlock()
+	}
+	g.applier.awaitRoom()
+	t.order.Lock()
+	defer t.order.Unlock()
+	if t.ctx.Err() != nil {
+		return errNotLeading
+	}
+	g.raft.ApplyLog(raft.Log{Data: data, Extensions: g.clock.stamp(g.tuning.wall()).encode(cuts)}, 0)
+	return nil
+}
+
+// HandOver passes leadership to another voter, if this node has it and there is one.
+// The node stays a member, and its proposals go to the new leader.
+func (g *Group) HandOver(ctx context.Context) error {
+	var err error
+	for g.raft.State() == raft.Leader && len(g.voters()) > 1 {
+		if err = g.transferLeadership(ctx); errors.Is(err, errNoSuccessor) || ctx.Err() != nil {
+			return err
+		}
+		if err == nil {
+			return g.news.until(ctx, func() bool { return g.leader() != "" })
+		}
+		pause(ctx, 20*time.Millisecond, nil)
+	}
+	return nil
+}
+
+var errNoSuccessor = errors.New("no other voter is fit to take over as leader")
+
+func (g *Group) transferLeadership(ctx context.Context) error {
+	t, err := g.awaitTenure(ctx)
+	if err != nil {
+		return err
+	}
+	g.steering.Lock() // No new tenure begins meanwhile.
+	defer g.steering.Unlock()
+	t.end()
+	// A transfer to a peer that lags can block writes (hashicorp/raft issue 696).
+	// With proposals stopped, a healthy one catches up in a moment.
+	for deadline := time.Now().Add(raftTimeout); time.Now().Before(deadline) && ctx.Err() == nil; {
+		for _, m := range g.members() {
+			p := g.transport.Progress(m.ID)
+			if m.Voter && p.Term == t.term && p.Match == g.raft.LastIndex() && time.Since(p.Heard) < leaderSilence && g.mesh.Link(m.ID).Up() {
+				return await(ctx, g.raft.LeadershipTransferToServer(raft.ServerID(m.ID), label(m.ID, m.Name)))
+			}
+		}
+		if g.raft.State() != raft.Leader {
+			return nil
+		}
+		pause(ctx, time.Millisecond, nil)
+	}
+	return errNoSuccessor
+}

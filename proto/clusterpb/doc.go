@@ -1,0 +1,2 @@
+// Package clusterpb holds the messages and services that nodes use among themselves.
+package clusterpb
