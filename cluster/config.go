@@ -52,7 +52,7 @@ func (c Config) validate() error {
 	return nil
 }
 
-// tuning holds what tests scale down.
+// tuning holds what tests scale down or replace.
 type tuning struct {
 	// snapshotBytes is how much must be written, or die, between snapshots.
 	snapshotBytes int64
@@ -63,6 +63,8 @@ type tuning struct {
 
 	compactEvery time.Duration
 	wall         func() int64
+	// route returns the address to dial for a peer's advertised one.
+	route func(addr string) string
 }
 
 func defaultTuning() tuning {
@@ -73,6 +75,7 @@ func defaultTuning() tuning {
 		keepForLaggard: 4 << 30,
 		compactEvery:   250 * time.Millisecond,
 		wall:           func() int64 { return time.Now().UnixMilli() },
+		route:          func(addr string) string { return addr },
 	}
 }
 

@@ -119,7 +119,7 @@ func (g *Group) openNetwork(cfg Config) error {
 	}
 	g.mesh = mesh.New(mesh.Config{
 		ID: g.id, TLS: ring.TLS(), ClusterID: g.clusterID, Adopt: g.identity.adopt, Broken: g.news.ring,
-		Addr: func(id string) string { return g.gossip.Addr(id) },
+		Addr: func(id string) string { return g.tuning.route(g.gossip.Addr(id)) },
 	})
 	g.lobby = &lobby{g: g, expect: cfg.BootstrapExpect, sought: make(chan struct{})}
 	clusterpb.RegisterLobbyServer(g.mesh.Server, g.lobby)

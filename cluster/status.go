@@ -67,7 +67,7 @@ func (g *Group) Changed() <-chan struct{} { return g.published.changed }
 
 // Status returns the node's view of the cluster, without waiting for anything.
 func (g *Group) Status() Status {
-	s := Status{ClusterID: g.clusterID(), DiskBytes: g.store.DiskBytes()}
+	s := Status{ClusterID: g.clusterID(), DiskBytes: g.store.Usage().DiskBytes}
 	if !g.started.Load() {
 		return s
 	}

@@ -17,6 +17,7 @@ const (
 	// joinBytes bounds the proposals that are copied into one entry. A larger one
 	// gains nothing by it, and becomes an entry as it is.
 	joinBytes = 64 << 10
+	joinCount = 1024
 	// leaderTick is how often the leader reviews its members.
 	leaderTick = 200 * time.Millisecond
 )
@@ -125,7 +126,7 @@ func (t *tenure) submit(proposals [][]byte) error {
 func join(proposals [][]byte) (data []byte, cuts []uint32) {
 	size := len(proposals[0])
 	for _, next := range proposals[1:] {
-		if size+len(next) > joinBytes {
+		if size+len(next) > joinBytes || len(cuts)+1 == joinCount {
 			break
 		}
 		cuts = append(cuts, uint32(size))
