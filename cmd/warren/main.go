@@ -9,6 +9,8 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"warren/cmd/internal/bench"
 )
 
 func main() {
@@ -27,5 +29,6 @@ func rootCommand() *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
+	root.AddCommand(bench.Command())
 	return root
 }
