@@ -21,6 +21,8 @@ const (
 	helloTimeout = time.Second
 	// complainAfter is how long a node waits for a cluster before it says so.
 	complainAfter = 3 * time.Second
+
+	rivalFound = "a peer belongs to another cluster, and two that hold data cannot be merged"
 )
 
 // ErrRemoved is the failure of a node that is no longer a member.
@@ -74,11 +76,22 @@ func (l *lobby) run() {
 		if l.settled() {
 			settledAt = time.Now()
 			l.logProgress()
+			l.warnOfRivals(peers, members)
 		} else if obstacle := l.greetAll(peers); obstacle != "" && time.Since(settledAt) > complainAfter {
 			g.rarely.Log(slog.LevelWarn, "waiting for the cluster", "reason", obstacle, "peers", len(peers))
 		}
 		if wait = min(2*wait, time.Second); pause(g.ctx, wait, news) {
 			wait = 10 * time.Millisecond
+		}
+	}
+}
+
+// warnOfRivals reports peers that gossip with this cluster but have their own.
+func (l *lobby) warnOfRivals(peers []string, members []Member) {
+	outsiders := slices.DeleteFunc(peers, func(id string) bool { _, member := memberByID(members, id); return member })
+	for _, w := range l.greet(outsiders) {
+		if w.ClusterId != "" && w.ClusterId != l.g.clusterID() {
+			l.g.rarely.Log(slog.LevelWarn, rivalFound, "peer", w.Name)
 		}
 	}
 }
@@ -101,7 +114,7 @@ func (l *lobby) greetAll(peers []string) (obstacle string) {
 		case w.Refusal != "":
 			return w.Refusal
 		case own != "" && w.ClusterId != "" && w.ClusterId != own:
-			obstacle = "a peer belongs to another cluster, and two that hold data cannot be merged"
+			obstacle = rivalFound
 		case own == "" && w.ClusterId != "":
 			obstacle = "the cluster has no leader to admit this node"
 		}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc"
@@ -13,42 +14,34 @@ import (
 	"google.golang.org/grpc/keepalive"
 )
 
-const connectTimeout = 3 * time.Second
+const (
+	connectTimeout = 3 * time.Second
+	minRedialWait  = 10 * time.Millisecond
+	maxRedialWait  = 500 * time.Millisecond
+)
 
 // Link is the pair of connections from this node to another.
 type Link struct {
 	// Control carries votes and heartbeats, which must not queue behind Bulk.
 	Control, Bulk *grpc.ClientConn
 
-	mesh *Mesh
-	id   string
-
-	mu      sync.Mutex
-	sockets [2]dialed // Of Control and Bulk.
-}
-
-type dialed struct {
-	net.Conn
-	addr string
+	mesh    *Mesh
+	id      string
+	dialers [2]*dialer
 }
 
 func newLink(m *Mesh, id string) *Link {
 	l := &Link{mesh: m, id: id}
-	l.Control, l.Bulk = l.newConn(&l.sockets[0]), l.newConn(&l.sockets[1])
-	go l.keepConnected(l.Control)
-	go l.keepConnected(l.Bulk)
+	for i := range l.dialers {
+		l.dialers[i] = &dialer{link: l, hurry: make(chan struct{}, 1)}
+	}
+	l.Control, l.Bulk = l.newConn(l.dialers[0]), l.newConn(l.dialers[1])
 	return l
 }
 
-func (l *Link) newConn(slot *dialed) *grpc.ClientConn {
+func (l *Link) newConn(d *dialer) *grpc.ClientConn {
 	conn, err := grpc.NewClient("passthrough:///warren",
-		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
-			socket, err := l.dial(ctx)
-			l.mu.Lock()
-			defer l.mu.Unlock()
-			*slot = socket
-			return socket.Conn, err
-		}),
+		grpc.WithContextDialer(d.dial),
 		grpc.WithTransportCredentials(l.mesh.creds),
 		grpc.WithPerRPCCredentials(envelope{l}),
 		grpc.WithDefaultCallOptions(grpc.ForceCodecV2(codec{}), grpc.MaxCallRecvMsgSize(maxMessage), grpc.MaxRetryRPCBufferSize(0)),
@@ -60,31 +53,34 @@ func (l *Link) newConn(slot *dialed) *grpc.ClientConn {
 		grpc.WithIdleTimeout(0),
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: pingAfter, Timeout: pingTimeout, PermitWithoutStream: true}),
 		grpc.WithConnectParams(grpc.ConnectParams{
-			Backoff:           backoff.Config{BaseDelay: 20 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: 500 * time.Millisecond},
+			Backoff:           backoff.Config{BaseDelay: time.Millisecond, MaxDelay: time.Millisecond}, // See dialer.
 			MinConnectTimeout: connectTimeout,
 		}),
 	)
 	if err != nil {
 		panic(err) // The target and the options are constants.
 	}
+	go l.keepConnected(conn, d)
 	return conn
 }
 
-func (l *Link) dial(ctx context.Context) (dialed, error) {
-	addr := l.mesh.cfg.Addr(l.id)
-	if addr == "" {
-		return dialed{}, fmt.Errorf("the address of node %s is not known", l.id)
+func (l *Link) dial(ctx context.Context) (conn net.Conn, addr string, err error) {
+	if addr = l.mesh.cfg.Addr(l.id); addr == "" {
+		return nil, "", fmt.Errorf("the address of node %s is not known", l.id)
 	}
-	conn, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
-	return dialed{conn, addr}, err
+	conn, err = new(net.Dialer).DialContext(ctx, "tcp", addr)
+	return conn, addr, err
 }
 
 // keepConnected runs until the connection is closed. Left alone, gRPC would
 // reconnect only for the next call, and a death would go unseen until then.
-func (l *Link) keepConnected(conn *grpc.ClientConn) {
+func (l *Link) keepConnected(conn *grpc.ClientConn, d *dialer) {
 	for state := conn.GetState(); state != connectivity.Shutdown; state = conn.GetState() {
-		if state == connectivity.Idle {
+		switch state {
+		case connectivity.Idle:
 			conn.Connect()
+		case connectivity.Ready:
+			d.wait.Store(0)
 		}
 		conn.WaitForStateChange(context.Background(), state)
 		if state == connectivity.Ready {
@@ -98,7 +94,7 @@ func (l *Link) Up() bool { return l.Control.GetState() == connectivity.Ready }
 
 // Refusing reports whether the node's host says that nothing listens on its port.
 func (l *Link) Refusing(ctx context.Context) bool {
-	socket, err := l.dial(ctx)
+	socket, _, err := l.dial(ctx)
 	if err == nil {
 		socket.Close()
 	}
@@ -107,20 +103,18 @@ func (l *Link) Refusing(ctx context.Context) bool {
 
 // Reset drops the connections, so that fresh ones are made. After a partition
 // that is much quicker than waiting for TCP to retransmit.
-func (l *Link) Reset() { l.dropUnless("") }
-
-func (l *Link) redial() {
-	l.dropUnless(l.mesh.cfg.Addr(l.id))
-	l.Control.ResetConnectBackoff()
-	l.Bulk.ResetConnectBackoff()
+func (l *Link) Reset() {
+	for _, d := range l.dialers {
+		d.dropUnless("")
+	}
 }
 
-func (l *Link) dropUnless(addr string) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for _, socket := range l.sockets {
-		if socket.Conn != nil && socket.addr != addr {
-			socket.Close()
+func (l *Link) redial() {
+	for _, d := range l.dialers {
+		d.dropUnless(l.mesh.cfg.Addr(l.id))
+		select {
+		case d.hurry <- struct{}{}:
+		default:
 		}
 	}
 }
@@ -129,6 +123,42 @@ func (l *Link) close() {
 	l.Reset() // Otherwise Close waits to say goodbye to a peer that may be stuck.
 	l.Control.Close()
 	l.Bulk.Close()
+}
+
+// dialer makes the sockets of one connection. It does the backing off, because
+// gRPC's way to cut its own short, ResetConnectBackoff, races on a map.
+type dialer struct {
+	link  *Link
+	wait  atomic.Int64 // Before the next attempt.
+	hurry chan struct{}
+
+	mu     sync.Mutex
+	socket net.Conn
+	addr   string
+}
+
+func (d *dialer) dial(ctx context.Context, _ string) (net.Conn, error) {
+	wait := time.Duration(d.wait.Load())
+	select {
+	case <-time.After(wait):
+	case <-d.hurry:
+		wait = 0
+	case <-ctx.Done():
+	}
+	d.wait.Store(int64(min(max(2*wait, minRedialWait), maxRedialWait)))
+	socket, addr, err := d.link.dial(ctx)
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.socket, d.addr = socket, addr
+	return socket, err
+}
+
+func (d *dialer) dropUnless(addr string) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.socket != nil && d.addr != addr {
+		d.socket.Close()
+	}
 }
 
 // envelope addresses each call on a link.

@@ -1,0 +1,85 @@
+package cluster
+
+import (
+	"bytes"
+	"os"
+	"path/filepath"
+	"testing"
+)
+
+func TestBackupFoundsANewCluster(t *testing.T) {
+	r := startRig(t, 3)
+	leader, followers := r.settle()
+	leader.write(load{count: 50, size: 3000, window: 5})
+	var backup bytes.Buffer
+	must(t, followers[0].Backup(deadline(t), &backup))
+	oldID := leader.Status().ClusterID
+	for _, n := range r.nodes {
+		n.stop()
+	}
+	wantError(t, Restore(leader.cfg.DataDir, bytes.NewReader(backup.Bytes())), "already holds data")
+
+	r.nodes = nil
+	first := r.add()
+	first.cfg.BootstrapExpect = 3
+	wantError(t, Restore(first.cfg.DataDir, bytes.NewReader(backup.Bytes()[:backup.Len()-100])), "reading the backup")
+	must(t, Restore(first.cfg.DataDir, &backup))
+	first.start()
+	r.add().start()
+	r.add().start()
+	r.settle()
+	r.nodes[2].write(load{count: 1})
+	r.agree(51)
+	if first.Status().ClusterID == oldID {
+		t.Error("the new cluster has the old one's ID")
+	}
+}
+
+func TestRecoverFromTheOneSurvivor(t *testing.T) {
+	r := startRig(t, 3)
+	survivor, lost := r.nodes[0], r.nodes[1]
+	survivor.write(load{count: 20, size: 100})
+	wantError(t, Recover(survivor.cfg.DataDir), "in use")
+	for _, n := range r.nodes {
+		n.stop()
+	}
+	wantError(t, Recover(t.TempDir()), "nothing to recover")
+	must(t, Recover(survivor.cfg.DataDir))
+	survivor.start()
+	survivor.write(load{count: 1})
+
+	lost.start()
+	eventually(t, "a former member is kept out", lost.logged("another cluster"))
+	lost.stop()
+	must(t, Rebuild(lost.cfg.DataDir))
+	lost.start()
+	r.settle()
+	r.agree(21)
+}
+
+func TestDamageNamesTheFileAndTheRemedy(t *testing.T) {
+	r := startRig(t, 3)
+	_, followers := r.settle()
+	n := followers[0]
+	n.write(load{count: 20, size: 1000})
+	body, err := n.Read(n.machine.copy().Kept[3])
+	must(t, err)
+	n.stop()
+
+	files, _ := filepath.Glob(filepath.Join(n.cfg.DataDir, "*"))
+	damaged := "no file"
+	for _, file := range files {
+		content, err := os.ReadFile(file)
+		must(t, err)
+		if at := bytes.Index(content, body[:100]); at >= 0 {
+			content[at+50] ^= 1
+			must(t, os.WriteFile(file, content, 0o600))
+			damaged = file
+		}
+	}
+	wantError(t, n.tryStart(), damaged, "warren cluster rebuild --data-dir "+n.cfg.DataDir)
+	must(t, Rebuild(n.cfg.DataDir))
+	n.start()
+	r.settle()
+	r.agree(20)
+}

@@ -1,0 +1,129 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"math"
+	"testing"
+	"time"
+)
+
+func (n *node) firstIndex() uint64 {
+	first, err := n.store.Log().FirstIndex()
+	must(n.rig.t, err)
+	return first
+}
+
+func TestFollowerFarBehindCatchesUpBySnapshotUnderLoad(t *testing.T) {
+	r := startRig(t, 3, smallSizes)
+	leader, followers := r.settle()
+	behind := followers[0]
+	reached := behind.raft.LastIndex()
+	behind.stop()
+	stop := followers[1].keepWriting(20_000)
+	eventually(t, "the leader has let go of what it lacks", func() bool { return leader.firstIndex() > reached+10 })
+	behind.start()
+	behind.write(load{count: 5})
+	r.agree(5 + stop())
+	if behind.machine.restores.Load() == 0 || !behind.logged("receiving a snapshot")() {
+		t.Error("it installed no snapshot, or did not say so")
+	}
+	behind.restart()
+	r.agree(5)
+}
+
+// hashicorp/raft issue 697: the deposed leader's log is longer than the snapshot it gets.
+func TestSnapshotReplacesALongerStaleLog(t *testing.T) {
+	r := startRig(t, 3, smallSizes, withCables)
+	old, followers := r.settle()
+	old.write(load{count: 1})
+	r.cables.Cut(old.cfg.BindAddr, followers[0].cfg.BindAddr, followers[1].cfg.BindAddr)
+	forked := old.raft.LastIndex()
+	for range 300 {
+		must(t, old.tenure.Load().submit([][]byte{proposal(1<<41, 0, opKeep, 1)}))
+	}
+	eventually(t, "the stale entries are stored", func() bool { return old.raft.LastIndex() >= forked+300 })
+	old.stop()
+
+	next, _ := r.settle()
+	next.write(load{count: 30, size: 50_000})
+	eventually(t, "the leader has let go of the fork", func() bool { return next.firstIndex() > forked+5 })
+	r.cables.Heal()
+	old.start()
+	old.write(load{count: 5})
+	r.agree(36)
+	if old.machine.restores.Load() == 0 || old.machine.next(1<<41) != 0 {
+		t.Error("it installed no snapshot, or applied a stale entry")
+	}
+}
+
+func TestDrainingFreesTheDiskWithoutFurtherWrites(t *testing.T) {
+	n := startLone(t, smallSizes)
+	n.write(load{count: 200, size: 50_000, window: 4})
+	must(t, n.takeSnapshot(deadline(t)))
+	first, full := n.machine.copy().Kept[0], n.Status().DiskBytes
+	n.write(load{count: 1, op: opDrain})
+	eventually(t, "the bodies are gone", func() bool {
+		_, err := n.Read(first)
+		return errors.Is(err, ErrReclaimed) && n.Status().DiskBytes < full/2
+	})
+}
+
+func TestIdleClusterWritesNothing(t *testing.T) {
+	r := startRig(t, 3, smallSizes)
+	leader, followers := r.settle()
+	leader.write(load{count: 1})
+	r.agree(1)
+	last, since := leader.raft.LastIndex(), time.Now()
+	eventually(t, "some heartbeats have passed", func() bool { return followers[0].Status().LeaderContact.Sub(since) > time.Second })
+	if got := leader.raft.LastIndex(); got != last || leader.store.Usage().SnapshotIndex != 0 {
+		t.Errorf("the log went from %d to %d; %+v", last, got, leader.store.Usage())
+	}
+}
+
+func TestLeaderSlowsForALaggardButNotForTheDead(t *testing.T) {
+	r := startRig(t, 3, smallSizes)
+	leader, followers := r.settle()
+	slow := followers[0]
+	slow.machine.hook.Store(new(func(Entry) error { time.Sleep(20 * time.Millisecond); return nil }))
+	ctx, cancel := context.WithCancel(t.Context())
+	done := make(chan int)
+	go func() {
+		done <- write(ctx, leader.Group, leader.machine, load{count: math.MaxInt, size: 70_000, op: opPass, pace: 5 * time.Millisecond})
+	}()
+	defer func() { cancel(); <-done }()
+	eventually(t, "the leader brakes", func() bool { return leader.dragPerMiB() == maxDrag })
+	eventually(t, "the other follower hears of the lag", func() bool { return followers[1].view(slow).Lag > 0 })
+	if needed := slow.raft.LastIndex(); leader.firstIndex() > needed {
+		t.Errorf("the leader let go of entry %d, which a follower still needs", needed)
+	}
+
+	reached := slow.raft.LastIndex()
+	slow.stop()
+	eventually(t, "the leader stops braking and keeping the log", func() bool {
+		return leader.transport.Progress(followers[1].id).Applied > reached && leader.dragPerMiB() < maxDrag && leader.firstIndex() > reached+10
+	})
+}
+
+func TestUnappliedEntriesAreBoundedInBytes(t *testing.T) {
+	n := startLone(t)
+	stuck, release := context.WithCancel(t.Context())
+	defer release()
+	n.machine.hook.Store(new(func(Entry) error { <-stuck.Done(); return nil }))
+	const size, count = 4 << 20, 20
+	body := proposal(1<<42, 0, opPass, size)
+	before := n.raft.LastIndex()
+	n.Propose(body)
+	eventually(t, "the machine is stuck", func() bool { return n.applier.busy.Load() })
+	for range count - 1 {
+		n.Propose(body)
+	}
+	eventually(t, "the backlog is at its bound", func() bool { return n.applier.backlog.Load() > backlogBytes })
+	// Anything that could still follow would be in the log before this.
+	must(t, n.store.WaitDurable(math.MaxUint64))
+	if taken := n.raft.LastIndex() - before; taken > backlogBytes/size+4 {
+		t.Errorf("%d entries of %d bytes wait to be applied", taken, size)
+	}
+	release()
+	eventually(t, "the rest follow", func() bool { return n.Status().Applied == before+count })
+}
