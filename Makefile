@@ -34,3 +34,10 @@ $(TOOLS)/protoc-gen-go:
 	GOBIN=$(TOOLS) go install google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.12
 $(TOOLS)/protoc-gen-go-grpc:
 	GOBIN=$(TOOLS) go install google.golang.org/grpc/cmd/protoc-gen-go-grpc@v1.6.2
+
+# See docs/benchmarks.md. For example: make bench ROWS=1k,100b RABBITMQ=path/to/script
+.PHONY: bench
+ROWS ?= main
+bench: build
+	go build -o bin/benchsuite ./cmd/internal/benchsuite
+	bin/benchsuite -rows '$(ROWS)' -rabbitmq '$(RABBITMQ)' -markdown bin/bench.md $(BENCHFLAGS)
