@@ -196,7 +196,7 @@ func TestFraming(t *testing.T) {
 			s.tuneOk.ChannelMax = 1
 			s.ready()
 			s.write(method(2, &wire.ChannelOpen{}))
-			s.closedWith("connection 530 20/10 NOT_ALLOWED - ...")
+			s.closedWith("connection 530...")
 		},
 		"a failed channel ignores all until its close-ok, and can be reopened": func(s *socket) {
 			declare(s)

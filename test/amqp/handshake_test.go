@@ -75,7 +75,10 @@ func TestHandshake(t *testing.T) {
 			expect[*wire.ConnectionOpenOk](s)
 			expect[*wire.ChannelOpenOk](s)
 		},
-		"answers HTTP with its protocol":    wrongHeader("GET / HT"),
+		"answers HTTP with its protocol": func(s *socket) {
+			differs(s.t, "answers with AMQP 1.0")
+			wrongHeader("GET / HTTP/1.1\r\n\r\n")(s)
+		},
 		"answers a future one with its own": wrongHeader("AMQP\x00\x00\x09\x02"),
 		"refuses a wrong password":          refusedLogin("\x00guest\x00wrong"),
 		"refuses an unknown user":           refusedLogin("\x00nobody\x00guest"),
