@@ -83,7 +83,7 @@ type Command struct {
 	//
 	//	*Command_Put
 	//	*Command_Remove
-	//	*Command_CloseConnection
+	//	*Command_CloseConnections
 	//	*Command_Redrive
 	Kind          isCommand_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
@@ -145,10 +145,10 @@ func (x *Command) GetRemove() *Definitions {
 	return nil
 }
 
-func (x *Command) GetCloseConnection() *CloseConnection {
+func (x *Command) GetCloseConnections() *CloseConnections {
 	if x != nil {
-		if x, ok := x.Kind.(*Command_CloseConnection); ok {
-			return x.CloseConnection
+		if x, ok := x.Kind.(*Command_CloseConnections); ok {
+			return x.CloseConnections
 		}
 	}
 	return nil
@@ -177,8 +177,8 @@ type Command_Remove struct {
 	Remove *Definitions `protobuf:"bytes,2,opt,name=remove,proto3,oneof"`
 }
 
-type Command_CloseConnection struct {
-	CloseConnection *CloseConnection `protobuf:"bytes,3,opt,name=close_connection,json=closeConnection,proto3,oneof"`
+type Command_CloseConnections struct {
+	CloseConnections *CloseConnections `protobuf:"bytes,3,opt,name=close_connections,json=closeConnections,proto3,oneof"`
 }
 
 type Command_Redrive struct {
@@ -189,7 +189,7 @@ func (*Command_Put) isCommand_Kind() {}
 
 func (*Command_Remove) isCommand_Kind() {}
 
-func (*Command_CloseConnection) isCommand_Kind() {}
+func (*Command_CloseConnections) isCommand_Kind() {}
 
 func (*Command_Redrive) isCommand_Kind() {}
 
@@ -1186,29 +1186,28 @@ func (x *Binding) GetArguments() []byte {
 	return nil
 }
 
-type CloseConnection struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Epoch         uint64                 `protobuf:"fixed64,1,opt,name=epoch,proto3" json:"epoch,omitempty"`
-	Handle        uint64                 `protobuf:"varint,2,opt,name=handle,proto3" json:"handle,omitempty"`
-	Reason        string                 `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+type CloseConnections struct {
+	state         protoimpl.MessageState      `protogen:"open.v1"`
+	Connections   []*CloseConnections_Address `protobuf:"bytes,1,rep,name=connections,proto3" json:"connections,omitempty"`
+	Reason        string                      `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *CloseConnection) Reset() {
-	*x = CloseConnection{}
+func (x *CloseConnections) Reset() {
+	*x = CloseConnections{}
 	mi := &file_adminpb_admin_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *CloseConnection) String() string {
+func (x *CloseConnections) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*CloseConnection) ProtoMessage() {}
+func (*CloseConnections) ProtoMessage() {}
 
-func (x *CloseConnection) ProtoReflect() protoreflect.Message {
+func (x *CloseConnections) ProtoReflect() protoreflect.Message {
 	mi := &file_adminpb_admin_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -1220,26 +1219,19 @@ func (x *CloseConnection) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use CloseConnection.ProtoReflect.Descriptor instead.
-func (*CloseConnection) Descriptor() ([]byte, []int) {
+// Deprecated: Use CloseConnections.ProtoReflect.Descriptor instead.
+func (*CloseConnections) Descriptor() ([]byte, []int) {
 	return file_adminpb_admin_proto_rawDescGZIP(), []int{14}
 }
 
-func (x *CloseConnection) GetEpoch() uint64 {
+func (x *CloseConnections) GetConnections() []*CloseConnections_Address {
 	if x != nil {
-		return x.Epoch
+		return x.Connections
 	}
-	return 0
+	return nil
 }
 
-func (x *CloseConnection) GetHandle() uint64 {
-	if x != nil {
-		return x.Handle
-	}
-	return 0
-}
-
-func (x *CloseConnection) GetReason() string {
+func (x *CloseConnections) GetReason() string {
 	if x != nil {
 		return x.Reason
 	}
@@ -1326,15 +1318,67 @@ func (x *Redrive) GetUser() string {
 	return ""
 }
 
+type CloseConnections_Address struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Epoch         uint64                 `protobuf:"fixed64,1,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	Handle        uint64                 `protobuf:"varint,2,opt,name=handle,proto3" json:"handle,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CloseConnections_Address) Reset() {
+	*x = CloseConnections_Address{}
+	mi := &file_adminpb_admin_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CloseConnections_Address) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CloseConnections_Address) ProtoMessage() {}
+
+func (x *CloseConnections_Address) ProtoReflect() protoreflect.Message {
+	mi := &file_adminpb_admin_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CloseConnections_Address.ProtoReflect.Descriptor instead.
+func (*CloseConnections_Address) Descriptor() ([]byte, []int) {
+	return file_adminpb_admin_proto_rawDescGZIP(), []int{14, 0}
+}
+
+func (x *CloseConnections_Address) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
+
+func (x *CloseConnections_Address) GetHandle() uint64 {
+	if x != nil {
+		return x.Handle
+	}
+	return 0
+}
+
 var File_adminpb_admin_proto protoreflect.FileDescriptor
 
 const file_adminpb_admin_proto_rawDesc = "" +
 	"\n" +
-	"\x13adminpb/admin.proto\x12\fwarren.admin\"\xf4\x01\n" +
+	"\x13adminpb/admin.proto\x12\fwarren.admin\"\xf7\x01\n" +
 	"\aCommand\x12-\n" +
 	"\x03put\x18\x01 \x01(\v2\x19.warren.admin.DefinitionsH\x00R\x03put\x123\n" +
-	"\x06remove\x18\x02 \x01(\v2\x19.warren.admin.DefinitionsH\x00R\x06remove\x12J\n" +
-	"\x10close_connection\x18\x03 \x01(\v2\x1d.warren.admin.CloseConnectionH\x00R\x0fcloseConnection\x121\n" +
+	"\x06remove\x18\x02 \x01(\v2\x19.warren.admin.DefinitionsH\x00R\x06remove\x12M\n" +
+	"\x11close_connections\x18\x03 \x01(\v2\x1e.warren.admin.CloseConnectionsH\x00R\x10closeConnections\x121\n" +
 	"\aredrive\x18\x04 \x01(\v2\x15.warren.admin.RedriveH\x00R\aredriveB\x06\n" +
 	"\x04kind\"\xee\x04\n" +
 	"\vDefinitions\x12+\n" +
@@ -1430,11 +1474,13 @@ const file_adminpb_admin_proto_rawDesc = "" +
 	"toExchange\x12\x1f\n" +
 	"\vrouting_key\x18\x05 \x01(\tR\n" +
 	"routingKey\x12\x1c\n" +
-	"\targuments\x18\x06 \x01(\fR\targuments\"W\n" +
-	"\x0fCloseConnection\x12\x14\n" +
+	"\targuments\x18\x06 \x01(\fR\targuments\"\xad\x01\n" +
+	"\x10CloseConnections\x12H\n" +
+	"\vconnections\x18\x01 \x03(\v2&.warren.admin.CloseConnections.AddressR\vconnections\x12\x16\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\x1a7\n" +
+	"\aAddress\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x06R\x05epoch\x12\x16\n" +
-	"\x06handle\x18\x02 \x01(\x04R\x06handle\x12\x16\n" +
-	"\x06reason\x18\x03 \x01(\tR\x06reason\"o\n" +
+	"\x06handle\x18\x02 \x01(\x04R\x06handle\"o\n" +
 	"\aRedrive\x12\x14\n" +
 	"\x05vhost\x18\x01 \x01(\tR\x05vhost\x12\x14\n" +
 	"\x05queue\x18\x02 \x01(\fR\x05queue\x12\x0e\n" +
@@ -1455,30 +1501,31 @@ func file_adminpb_admin_proto_rawDescGZIP() []byte {
 }
 
 var file_adminpb_admin_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_adminpb_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_adminpb_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_adminpb_admin_proto_goTypes = []any{
-	(Password_Algorithm)(0), // 0: warren.admin.Password.Algorithm
-	(*Command)(nil),         // 1: warren.admin.Command
-	(*Definitions)(nil),     // 2: warren.admin.Definitions
-	(*Access)(nil),          // 3: warren.admin.Access
-	(*VHost)(nil),           // 4: warren.admin.VHost
-	(*User)(nil),            // 5: warren.admin.User
-	(*Password)(nil),        // 6: warren.admin.Password
-	(*Permission)(nil),      // 7: warren.admin.Permission
-	(*TopicPermission)(nil), // 8: warren.admin.TopicPermission
-	(*Limit)(nil),           // 9: warren.admin.Limit
-	(*GlobalParameter)(nil), // 10: warren.admin.GlobalParameter
-	(*Policy)(nil),          // 11: warren.admin.Policy
-	(*Exchange)(nil),        // 12: warren.admin.Exchange
-	(*Queue)(nil),           // 13: warren.admin.Queue
-	(*Binding)(nil),         // 14: warren.admin.Binding
-	(*CloseConnection)(nil), // 15: warren.admin.CloseConnection
-	(*Redrive)(nil),         // 16: warren.admin.Redrive
+	(Password_Algorithm)(0),          // 0: warren.admin.Password.Algorithm
+	(*Command)(nil),                  // 1: warren.admin.Command
+	(*Definitions)(nil),              // 2: warren.admin.Definitions
+	(*Access)(nil),                   // 3: warren.admin.Access
+	(*VHost)(nil),                    // 4: warren.admin.VHost
+	(*User)(nil),                     // 5: warren.admin.User
+	(*Password)(nil),                 // 6: warren.admin.Password
+	(*Permission)(nil),               // 7: warren.admin.Permission
+	(*TopicPermission)(nil),          // 8: warren.admin.TopicPermission
+	(*Limit)(nil),                    // 9: warren.admin.Limit
+	(*GlobalParameter)(nil),          // 10: warren.admin.GlobalParameter
+	(*Policy)(nil),                   // 11: warren.admin.Policy
+	(*Exchange)(nil),                 // 12: warren.admin.Exchange
+	(*Queue)(nil),                    // 13: warren.admin.Queue
+	(*Binding)(nil),                  // 14: warren.admin.Binding
+	(*CloseConnections)(nil),         // 15: warren.admin.CloseConnections
+	(*Redrive)(nil),                  // 16: warren.admin.Redrive
+	(*CloseConnections_Address)(nil), // 17: warren.admin.CloseConnections.Address
 }
 var file_adminpb_admin_proto_depIdxs = []int32{
 	2,  // 0: warren.admin.Command.put:type_name -> warren.admin.Definitions
 	2,  // 1: warren.admin.Command.remove:type_name -> warren.admin.Definitions
-	15, // 2: warren.admin.Command.close_connection:type_name -> warren.admin.CloseConnection
+	15, // 2: warren.admin.Command.close_connections:type_name -> warren.admin.CloseConnections
 	16, // 3: warren.admin.Command.redrive:type_name -> warren.admin.Redrive
 	4,  // 4: warren.admin.Definitions.vhosts:type_name -> warren.admin.VHost
 	5,  // 5: warren.admin.Definitions.users:type_name -> warren.admin.User
@@ -1494,11 +1541,12 @@ var file_adminpb_admin_proto_depIdxs = []int32{
 	2,  // 15: warren.admin.Access.definitions:type_name -> warren.admin.Definitions
 	6,  // 16: warren.admin.User.password:type_name -> warren.admin.Password
 	0,  // 17: warren.admin.Password.algorithm:type_name -> warren.admin.Password.Algorithm
-	18, // [18:18] is the sub-list for method output_type
-	18, // [18:18] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	17, // 18: warren.admin.CloseConnections.connections:type_name -> warren.admin.CloseConnections.Address
+	19, // [19:19] is the sub-list for method output_type
+	19, // [19:19] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_adminpb_admin_proto_init() }
@@ -1509,7 +1557,7 @@ func file_adminpb_admin_proto_init() {
 	file_adminpb_admin_proto_msgTypes[0].OneofWrappers = []any{
 		(*Command_Put)(nil),
 		(*Command_Remove)(nil),
-		(*Command_CloseConnection)(nil),
+		(*Command_CloseConnections)(nil),
 		(*Command_Redrive)(nil),
 	}
 	type x struct{}
@@ -1518,7 +1566,7 @@ func file_adminpb_admin_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_adminpb_admin_proto_rawDesc), len(file_adminpb_admin_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   16,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

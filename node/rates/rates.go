@@ -1,0 +1,221 @@
+// Package rates turns periodic readings of meters into rates and a short history.
+//
+// Only changes are stored, so an idle thing costs one reading however long it is watched.
+package rates
+
+import (
+	"maps"
+	"slices"
+	"sort"
+	"sync"
+	"time"
+
+	"warren/fsm/view"
+)
+
+const (
+	// Kept is how many rounds of history there are.
+	Kept = 300
+	// window is how many rounds a rate is averaged over.
+	window = 5
+	// maxDeep bounds the changing meters that keep all rounds without having been asked for
+	// their history. The others keep one window.
+	maxDeep = 500
+)
+
+// Rates are changes per second.
+type Rates struct {
+	Publish, Route, Confirm, Unroutable float64
+	Deliver, Redeliver, Ack             float64
+	Ready, Unacked, Messages            float64 // These may be negative.
+}
+
+// Add adds other rates.
+func (r *Rates) Add(other Rates) {
+	r.Publish += other.Publish
+	r.Route += other.Route
+	r.Confirm += other.Confirm
+	r.Unroutable += other.Unroutable
+	r.Deliver += other.Deliver
+	r.Redeliver += other.Redeliver
+	r.Ack += other.Ack
+	r.Ready += other.Ready
+	r.Unacked += other.Unacked
+	r.Messages += other.Messages
+}
+
+// Sample is one round's reading, and the rates since the round before.
+type Sample struct {
+	Time time.Time
+	view.Meter
+	Rates Rates
+}
+
+type reading struct {
+	round int
+	view.Traffic
+	view.Depth
+}
+
+type series struct {
+	changes   []reading // Never empty. The first also stands for all earlier rounds.
+	seen      int       // The last round in which the meter was read.
+	deep      bool
+	forgotten int // The round before which changes have been dropped.
+}
+
+func (s *series) at(round int) reading {
+	later := sort.Search(len(s.changes), func(i int) bool { return s.changes[i].round > round })
+	return s.changes[max(later-1, 0)]
+}
+
+// Recorder keeps the readings. The zero Recorder is ready for use, by many readers and one
+// goroutine that records.
+type Recorder struct {
+	mu     sync.Mutex
+	times  []time.Time // Of the finished rounds that are kept, the last being round.
+	round  int
+	series map[any]*series
+	deep   int
+}
+
+// Reset forgets everything. The next round only sets the base from which rates are measured.
+func (r *Recorder) Reset() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.times, r.series, r.deep = nil, nil, 0
+}
+
+// Record notes a reading in the round that Finish will end.
+func (r *Recorder) Record(m *view.Meter) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	now := reading{r.round + 1, m.Traffic, m.Depth}
+	s := r.series[m.ID]
+	if s == nil {
+		if now == (reading{round: now.round}) {
+			return
+		}
+		s = r.start(m.ID, now)
+	}
+	s.seen = now.round
+	if last := s.changes[len(s.changes)-1]; last.Traffic != now.Traffic || last.Depth != now.Depth {
+		s.changes = append(s.changes, now)
+		r.setDeep(s, s.deep || r.deep < maxDeep)
+	}
+	r.trim(s)
+}
+
+func (r *Recorder) start(id any, now reading) *series {
+	base := reading{round: r.round} // It has counted up from nothing since the last round.
+	if len(r.times) == 0 {
+		base = now
+	}
+	if r.series == nil {
+		r.series = map[any]*series{}
+	}
+	r.series[id] = &series{changes: []reading{base}}
+	return r.series[id]
+}
+
+func (r *Recorder) setDeep(s *series, deep bool) {
+	if deep && !s.deep {
+		r.deep++
+	} else if s.deep && !deep {
+		r.deep--
+	}
+	s.deep = deep
+}
+
+func (r *Recorder) trim(s *series) {
+	oldest := r.round - window
+	if s.deep {
+		oldest = r.round - Kept
+	}
+	for len(s.changes) > 1 && s.changes[1].round <= oldest {
+		s.changes, s.forgotten = s.changes[1:], s.changes[1].round
+		if len(s.changes) == 1 {
+			s.changes = slices.Clone(s.changes) // Frees the rest.
+			r.setDeep(s, false)
+		}
+	}
+}
+
+// Finish ends a round in which every meter was recorded, and forgets those that were not.
+func (r *Recorder) Finish(now time.Time) {
+	r.mu.Lock()
+	maps.DeleteFunc(r.series, func(_ any, s *series) bool {
+		gone := s.seen <= r.round
+		r.setDeep(s, s.deep && !gone)
+		return gone
+	})
+	r.mu.Unlock()
+	r.Repeat(now)
+}
+
+// Repeat ends a round in which nothing has changed.
+func (r *Recorder) Repeat(now time.Time) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.round++
+	r.times = append(r.times[max(len(r.times)-Kept, 0):], now)
+}
+
+// Rates returns a meter's rates over the last few rounds.
+func (r *Recorder) Rates(id any) Rates {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	s, last := r.series[id], len(r.times)-1
+	if s == nil || last < 1 {
+		return Rates{}
+	}
+	span := min(window, last)
+	return between(s.at(r.round-span), s.at(r.round), r.times[last].Sub(r.times[last-span]))
+}
+
+// History returns the sums of some meters for each round that is kept, oldest first.
+func (r *Recorder) History(ids ...any) []Sample {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if len(r.times) == 0 {
+		return nil
+	}
+	samples := make([]Sample, len(r.times)-1)
+	first := r.round - len(samples) + 1
+	known := 0 // The index of the first sample that no meter has forgotten.
+	for i := range samples {
+		samples[i].Time = r.times[i+1]
+	}
+	for _, id := range ids {
+		s := r.series[id]
+		if s == nil {
+			continue
+		}
+		known = max(known, s.forgotten+1-first)
+		r.setDeep(s, len(s.changes) > 1)
+		for i := range samples {
+			now := s.at(first + i)
+			samples[i].Add(&view.Meter{Traffic: now.Traffic, Depth: now.Depth})
+			samples[i].Rates.Add(between(s.at(first+i-1), now, r.times[i+1].Sub(r.times[i])))
+		}
+	}
+	return samples[min(known, len(samples)):]
+}
+
+func between(a, b reading, elapsed time.Duration) Rates {
+	change := func(from, to int64) float64 { return float64(to-from) / elapsed.Seconds() }
+	// A sum of counters falls when one of them is deleted.
+	rise := func(from, to uint64) float64 { return max(change(int64(from), int64(to)), 0) }
+	return Rates{
+		Publish:    rise(a.Published, b.Published),
+		Route:      rise(a.Routed, b.Routed),
+		Confirm:    rise(a.Confirmed, b.Confirmed),
+		Unroutable: rise(a.Unroutable, b.Unroutable),
+		Deliver:    rise(a.Delivered, b.Delivered),
+		Redeliver:  rise(a.Redelivered, b.Redelivered),
+		Ack:        rise(a.Acked, b.Acked),
+		Ready:      change(a.Ready, b.Ready),
+		Unacked:    change(a.Unacked, b.Unacked),
+		Messages:   change(a.Messages(), b.Messages()),
+	}
+}
