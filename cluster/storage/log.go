@@ -13,7 +13,7 @@ const (
 	// A small append that grows its file also writes zeros ahead, so that the next ones
 	// overwrite and their syncs need no journal commit. For large appends, writing
 	// everything twice would cost more than that saves.
-	smallAppendBytes = 32 << 10
+	smallAppendBytes = 64 << 10
 	zeroAheadBytes   = 256 << 10
 )
 

@@ -65,6 +65,23 @@ func TestReleaseStopsAtTheSnapshot(t *testing.T) {
 	wantRange(t, s, 7, 10)
 }
 
+func TestReusedSegmentDoesNotReviveItsOldEntries(t *testing.T) {
+	const size, twoEntries = 100, 200
+	fs := disktest.New()
+	s, err := openBare(fs, twoEntries)
+	must(t, err)
+	fill(t, s, 4, size)
+	must(t, errors.Join(s.Log().DeleteRange(2, 4), s.files.sweep(1<<20)))
+	spares := len(s.files.spares)
+	fill(t, s, 2, size) // Entry 3 lands where it was, just before the old entry 4.
+	if spares != 1 || len(s.files.spares) != 0 {
+		t.Fatal("the second segment was not reused")
+	}
+	s, err = openBare(fs, twoEntries)
+	must(t, err)
+	wantRange(t, s, 1, 3)
+}
+
 func TestByteAccounting(t *testing.T) {
 	const size = 100 << 10
 	s := open(t, t.TempDir(), Options{SegmentBytes: 1 << 20})
@@ -152,17 +169,19 @@ func TestStalledDiskIsFatal(t *testing.T) {
 	s := newStore("data", Options{StallTimeout: time.Minute, OnFatal: func(err error) { fatal <- err }})
 	s.running.Store(true)
 	check := s.watchdog()
-	checkFor := func(n int) error {
-		for range n {
-			check()
+	lasting := func(checks int) func() error {
+		return func() error {
+			for range checks {
+				check()
+			}
+			return nil
 		}
-		return nil
 	}
-	_ = checkFor(3 * stallChecks)
+	must(t, lasting(3*stallChecks)()) // An idle disk is not a stalled one.
 	for range 3 {
-		must(t, s.watched(func() error { return checkFor(stallChecks - 1) }))
+		must(t, s.watched(lasting(stallChecks-1)))
 	}
 	must(t, s.stopped())
-	must(t, s.watched(func() error { return checkFor(stallChecks + 2) }))
+	must(t, s.watched(lasting(stallChecks+2)))
 	wantError(t, <-fatal, "the disk under data has not answered for 1m0s")
 }

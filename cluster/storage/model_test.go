@@ -104,8 +104,7 @@ func (sim *simulation) step() {
 	case n < 72:
 		sim.takeSnapshot()
 	case n < 88:
-		sim.store.Release(sim.between(sim.snapshot/2, sim.last()+sim.snapshot))
-		must(sim.t, errors.Join(sim.store.reclaim(&reclaimer{}), sim.store.sweep()))
+		sim.reclaim(sim.between(sim.snapshot/2, sim.last()+sim.snapshot))
 	case n < 92:
 		sim.install()
 	case n < 96:
@@ -174,6 +173,11 @@ func (sim *simulation) takeSnapshot() {
 	}
 }
 
+func (sim *simulation) reclaim(through uint64) {
+	sim.store.Release(through)
+	must(sim.t, errors.Join(sim.store.reclaim(&reclaimer{}), sim.store.sweep()))
+}
+
 // install receives a snapshot from a leader whose history parts from this one.
 func (sim *simulation) install() {
 	sim.abandon()
@@ -227,6 +231,24 @@ func TestPowerLossAtEveryPoint(t *testing.T) {
 				moments = nil
 			}
 		})
+	}
+}
+
+// Random histories seldom get as far as a rewrite, so this one goes straight there.
+func TestPowerLossDuringARewrite(t *testing.T) {
+	sim := newSimulation(t, 0, 2<<10, 1500)
+	sim.boot(disktest.New())
+	must(t, sim.store.Log().StoreLogs(sim.extend(60)))
+	sim.advanceSnapshot(60)
+	must(t, takeSnapshot(sim.store, 60, 1, sim.live))
+	var moments []*disktest.Memory
+	sim.disk.AfterChange = func() { moments = append(moments, sim.disk.Clone()) }
+	sim.reclaim(60)
+	if !slices.ContainsFunc(sim.store.current.Segments, (*segment).isPack) {
+		t.Fatal("nothing was rewritten")
+	}
+	for _, moment := range slices.Repeat(moments, 8) {
+		sim.checkPowerLoss(moment.Clone(), sim.model)
 	}
 }
 
