@@ -1,0 +1,170 @@
+package fsm
+
+import (
+	"errors"
+
+	"warren/amqpwire"
+	"warren/fsm/command"
+)
+
+// Meta is what the log knows of a proposal.
+type Meta struct {
+	Index  uint64 // Of its entry.
+	Offset uint32 // Within the entry.
+	Time   int64  // Log time, in milliseconds.
+	Wall   int64  // Unix time, in milliseconds.
+}
+
+// Apply carries out a proposal and appends its effects to out. What a client did wrong is an
+// effect, and what no node could have encoded is skipped. An error is of storage or of a newer
+// format, and leaves the machine unusable.
+func (m *Machine) Apply(at Meta, proposal []byte, out []Effect) ([]Effect, error) {
+	p, err := command.ParseProposal(proposal)
+	if errors.Is(err, command.ErrNewerFormat) {
+		return out, err
+	}
+	m.at, m.out = at, out
+	m.now, m.wall = max(m.now, at.Time, 1), at.Wall // From 1, since a deadline of 0 is none.
+
+	m.budget = fullBudget
+	m.runTimers()
+	m.budget = fullBudget
+	switch {
+	case err != nil:
+	case p.Control != nil:
+		m.control(p.Control)
+		m.settle()
+	default:
+		m.batch(p, at.Offset+uint32(len(proposal)))
+	}
+	m.flushConfirms()
+
+	out, m.out = m.out, nil
+	return out, m.err
+}
+
+// batch applies the commands of a proposal, which ends at an offset in its entry.
+func (m *Machine) batch(p command.Proposal, end uint32) {
+	e := m.epochs.Get(p.Epoch)
+	if e == nil || p.Sequence != e.Sequence+1 {
+		return // Sent again after a doubt, or by a node that has been given up.
+	}
+	e.Sequence++
+	for rest := p.Commands; len(rest) > 0 && m.err == nil; {
+		c, after, err := command.Next(rest)
+		if err != nil {
+			return
+		}
+		rest = after
+		m.command(e, &c, end-uint32(len(rest)))
+		m.settle()
+	}
+}
+
+// command applies a command whose payload ends at an offset in the entry.
+func (m *Machine) command(e *epoch, c *command.Command, end uint32) {
+	to := Address{e.Epoch, c.Handle}
+	switch c.Op {
+	case command.Publish, command.Method, command.Written, command.Transaction, command.FailChannel:
+		if ch := m.channel(e, to); ch != nil && !ch.failed {
+			m.channelCommand(ch, c, end)
+		}
+	case command.Barrier:
+		m.result(to, nil)
+	case command.OpenConnection:
+		m.openConnection(e, to, c.Payload)
+	case command.CloseConnection:
+		if conn := e.connections.Get(c.Handle); conn != nil {
+			m.closeConnection(conn)
+		}
+		m.emit(Effect{To: to, Kind: Closed})
+	case command.OpenChannel:
+		m.openChannel(e, to, c.Payload)
+	case command.CloseChannel:
+		if ch := m.channel(e, to); ch != nil {
+			written, _ := c.Number()
+			m.closeChannel(ch, written)
+		}
+		m.emit(Effect{To: to, Kind: Closed})
+	case command.Alarm:
+		e.Alarm = string(c.Payload)
+	case command.Admin:
+		m.admin(to, c.Payload)
+	default:
+		m.applyNewer(to, *c)
+	}
+}
+
+func (m *Machine) channel(e *epoch, at Address) *channel {
+	if m.lastChannel == nil || m.lastChannel.address != at {
+		m.lastChannel = e.channels.Get(at.Handle)
+	}
+	return m.lastChannel
+}
+
+func (m *Machine) channelCommand(ch *channel, c *command.Command, end uint32) {
+	switch c.Op {
+	case command.Publish:
+		if err := m.publish(ch, c, end); err != nil {
+			m.failChannel(ch, err, amqpwire.BasicPublishID)
+		}
+	case command.Method:
+		if cause, err := m.method(ch, c); err != nil {
+			m.failChannel(ch, err, cause)
+		}
+	case command.Transaction:
+		if cause, err := m.commit(ch, c.Payload, end); err != nil {
+			m.failChannel(ch, err, cause)
+		}
+	case command.Written:
+		written, _ := c.Number()
+		m.markWritten(ch, written)
+	case command.FailChannel:
+		m.failAsTold(ch, c.Payload)
+	}
+}
+
+// settle does what a command has left to do. Deferring it keeps a chain of dead letters from
+// recursing, and lets a close requeue all its messages before any is delivered again.
+func (m *Machine) settle() {
+	for m.err == nil {
+		switch {
+		case len(m.touched) > 0:
+			for _, q := range m.touched {
+				q.touched = false
+				m.serve(q)
+			}
+			m.touched = m.touched[:0]
+		case len(m.resumed) > 0:
+			ch := m.resumed[len(m.resumed)-1]
+			m.resumed = m.resumed[:len(m.resumed)-1]
+			m.resume(ch)
+		case m.dying.Len() > 0 && m.budget.letters > 0:
+			m.forward(m.dying.PopFirst())
+		default:
+			return
+		}
+	}
+}
+
+// emit keeps effects in order behind the confirms that are still being counted.
+func (m *Machine) emit(e Effect) {
+	m.flushConfirms()
+	m.out = append(m.out, e)
+}
+
+func (m *Machine) reply(to Address, method amqpwire.Method) {
+	m.emit(Effect{To: to, Kind: Reply, Detail: method})
+}
+
+func (m *Machine) result(to Address, detail any) {
+	m.emit(Effect{To: to, Kind: Result, Detail: detail})
+}
+
+func (m *Machine) fail(to Address, err error, cause amqpwire.MethodID) {
+	failure := &Failure{Cause: cause}
+	if !errors.As(err, &failure.Err) {
+		failure.Err = amqpwire.Errorf(amqpwire.InternalError, "%v", err)
+	}
+	m.emit(Effect{To: to, Kind: Fail, Detail: failure})
+}

@@ -1,0 +1,40 @@
+package backlog
+
+import (
+	"iter"
+
+	"warren/fsm/sorted"
+)
+
+// Refs gathers the references that a snapshot holds, without copying them.
+type Refs struct {
+	lists []func(yield func(Ref) bool) bool
+}
+
+// Note adds the reference of each item in a list.
+func Note[T any](refs *Refs, items sorted.Frozen[T], ref func(T) Ref) {
+	if len(items) == 0 {
+		return
+	}
+	refs.lists = append(refs.lists, func(yield func(Ref) bool) bool {
+		for item := range items.All() {
+			if !yield(ref(item)) {
+				return false
+			}
+		}
+		return true
+	})
+}
+
+// All yields a reference once for each place that holds it.
+func (r *Refs) All() iter.Seq[Ref] {
+	return func(yield func(Ref) bool) {
+		for _, list := range r.lists {
+			if !list(yield) {
+				return
+			}
+		}
+	}
+}
+
+func slotRef(s Slot) Ref { return s.Ref }

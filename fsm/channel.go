@@ -1,0 +1,184 @@
+package fsm
+
+import (
+	"google.golang.org/protobuf/proto"
+
+	"warren/amqpwire"
+	"warren/fsm/access"
+	"warren/fsm/command"
+	"warren/fsm/sorted"
+	"warren/proto/commandpb"
+)
+
+// mode says how a channel learns that its publishes are safe.
+type mode uint8
+
+const (
+	unconfirmed mode = iota
+	confirming
+	transactional
+)
+
+type channel struct {
+	address    Address
+	epoch      *epoch
+	connection *connection // Nil for a node's own.
+	vhost      *vhost
+	number     uint32
+	mode       mode
+	failed     bool
+
+	prefetch       uint16 // For each consumer that starts.
+	globalPrefetch uint16
+	prefetched     int // Unacknowledged deliveries to its consumers.
+	consumers      sorted.Map[string, *consumer]
+	replyConsumer  *consumer
+	// Consumers that wait for room on the channel: those that acknowledge, and those that do not.
+	waiting, waitingAutoAck sorted.List[turn]
+	resumed                 bool // It is in Machine.resumed.
+
+	lastTag, written uint64
+	unacked          sorted.List[outstanding]
+	unwritten        sorted.List[outstanding] // Auto-acked ones, which are settled once written.
+	uncommitted      sorted.List[outstanding] // Settled in the open transaction.
+	timeouts         sorted.List[ackTimeout]
+	wakeup
+
+	counters     Counters
+	lastExchange *exchange
+}
+
+func (ch *channel) Before(other *channel) bool { return ch.address.Handle < other.address.Handle }
+
+func (m *Machine) openChannel(e *epoch, to Address, payload []byte) {
+	info := new(commandpb.Channel)
+	if e.channels.Get(to.Handle) != nil || proto.Unmarshal(payload, info) != nil {
+		return
+	}
+	ch := &channel{address: to, epoch: e, number: info.GetNumber()}
+	var err error
+	if info.GetConnection() == 0 {
+		ch.vhost, err = m.requireVHost(info.GetVhost())
+	} else {
+		ch.connection = e.connections.Get(command.Handle(info.GetConnection()))
+		if ch.connection == nil || ch.connection.failed {
+			return // The node is closing the connection.
+		}
+		ch.vhost, err = ch.connection.vhost, m.admitChannel(ch.connection.info.GetUser())
+	}
+	if err != nil {
+		m.fail(to, err, amqpwire.ChannelOpenID)
+		return
+	}
+	m.addChannel(ch)
+	m.reply(to, &amqpwire.ChannelOpenOk{})
+}
+
+func (m *Machine) admitChannel(user string) error {
+	if limit, ok := m.access.UserLimit(user, access.MaxChannels); ok && m.usage[user].channels >= limit {
+		return amqpwire.Errorf(amqpwire.NotAllowed,
+			"number of channels opened for user '%s' has reached the maximum allowed user limit of (%d)", user, limit)
+	}
+	return nil
+}
+
+func (m *Machine) addChannel(ch *channel) {
+	ch.epoch.channels.Put(ch.address.Handle, ch)
+	if ch.connection != nil {
+		ch.connection.channels.Insert(ch)
+		m.use(ch.connection.info.GetUser(), 0, 1)
+	}
+}
+
+func (ch *channel) selectMode(selected mode) error {
+	switch {
+	case ch.mode == confirming && selected == transactional:
+		return amqpwire.Errorf(amqpwire.PreconditionFailed, "cannot switch from confirm to tx mode")
+	case ch.mode == transactional && selected == confirming:
+		return amqpwire.Errorf(amqpwire.PreconditionFailed, "cannot switch from tx to confirm mode")
+	}
+	ch.mode = selected
+	return nil
+}
+
+func (m *Machine) qos(ch *channel, r *amqpwire.BasicQos) {
+	defer m.makeRoom(ch)
+	if r.Global {
+		ch.globalPrefetch = r.PrefetchCount
+		return
+	}
+	ch.prefetch, ch.globalPrefetch = r.PrefetchCount, 0 // RabbitMQ too lifts the channel's limit.
+	if ch.connection == nil || !ch.connection.info.GetLiveQos() {
+		return
+	}
+	for c := range ch.consumers.All() {
+		if c.prefetch = r.PrefetchCount; !c.hasCredit() {
+			c.leaveLine()
+		}
+		m.lineUp(c)
+	}
+}
+
+// hasRoom reports whether the channel may be given a further delivery.
+func (ch *channel) hasRoom(autoAck bool) bool {
+	return ch.lastTag-ch.written < command.DeliveryWindow &&
+		(autoAck || ch.globalPrefetch == 0 || ch.prefetched < int(ch.globalPrefetch))
+}
+
+func (m *Machine) failChannel(ch *channel, err error, cause amqpwire.MethodID) {
+	ch.halt()
+	m.fail(ch.address, err, cause)
+}
+
+func (m *Machine) failAsTold(ch *channel, payload []byte) {
+	f := new(commandpb.Failure)
+	if proto.Unmarshal(payload, f) == nil {
+		m.failChannel(ch, &amqpwire.Error{Code: amqpwire.Code(f.GetCode()), Text: string(f.GetText())}, amqpwire.MethodID(f.GetCause()))
+	}
+}
+
+// halt stops deliveries. The consumers stay until the close, so that the next single active
+// consumer does not start before this channel's messages are back in their places.
+func (ch *channel) halt() {
+	ch.failed = true
+	for c := range ch.consumers.All() {
+		c.leaveLine()
+	}
+}
+
+// closeChannel closes a channel whose node has written the deliveries up to a tag.
+func (m *Machine) closeChannel(ch *channel, written uint64) {
+	ch.halt()
+	m.markWritten(ch, written)
+	m.releaseChannel(ch, ch.written)
+}
+
+// loseChannel closes a channel of which any delivery may or may not have reached the client.
+func (m *Machine) loseChannel(ch *channel) {
+	ch.halt()
+	m.releaseChannel(ch, ch.lastTag)
+}
+
+func (m *Machine) releaseChannel(ch *channel, seen uint64) {
+	for _, c := range ch.consumers.Values() {
+		m.cancel(c)
+	}
+	ch.rollBack()
+	for _, deliveries := range []*sorted.List[outstanding]{&ch.unacked, &ch.unwritten} {
+		for deliveries.Len() > 0 {
+			d := deliveries.PopFirst()
+			if d.tag <= seen {
+				m.conclude(ch, &d, failed)
+			} else {
+				m.conclude(ch, &d, unseen)
+			}
+		}
+	}
+	m.unschedule(ch)
+	ch.epoch.channels.Delete(ch.address.Handle)
+	if ch.connection != nil {
+		ch.connection.channels.Remove(ch)
+		m.use(ch.connection.info.GetUser(), 0, -1)
+	}
+	m.lastChannel = nil
+}

@@ -1,0 +1,158 @@
+package fsm
+
+import (
+	"warren/fsm/arguments"
+	"warren/fsm/backlog"
+	"warren/fsm/death"
+	"warren/fsm/sorted"
+)
+
+// touch has the queue served before the next command.
+func (m *Machine) touch(q *queue) {
+	if !q.touched {
+		q.touched = true
+		m.touched = append(m.touched, q)
+	}
+}
+
+// serve delivers what a queue's consumers can take, drops what it may not keep, and sets its timer.
+func (m *Machine) serve(q *queue) {
+	if q.settings.SingleActiveConsumer {
+		m.elect(q)
+	}
+	if m.expire(q) {
+		for q.ready.Len() > 0 {
+			c := m.nextConsumer(q)
+			if c == nil {
+				break
+			}
+			message := q.ready.PopFirst()
+			m.deliverTo(c, &message)
+		}
+	}
+	for q.overflows() && m.budget.moves > 0 {
+		m.dieInBulk(q, q.ready.PopFirst(), death.MaxLength)
+	}
+	m.schedule(q, q.nextDue())
+}
+
+// expire reports whether it has removed every expired message, which the budget may prevent.
+func (m *Machine) expire(q *queue) bool {
+	for q.ready.NextExpiry() <= m.now {
+		if m.budget.moves <= 0 {
+			return false
+		}
+		m.dieInBulk(q, q.ready.PopExpired(), death.Expired)
+	}
+	return true
+}
+
+func (q *queue) overflows() bool {
+	return q.settings.Exceeded(q.ready.Totals.Messages, q.ready.Totals.BodyBytes) &&
+		q.settings.Overflow == arguments.DropHead
+}
+
+// nextConsumer returns the consumer whose turn it is, or nil. Those whose channel has no room
+// step aside only when their turn comes, so a channel's filling up costs nothing per consumer.
+func (m *Machine) nextConsumer(q *queue) *consumer {
+	for q.line.Len() > 0 {
+		c := q.line.First().consumer
+		if c.channel.hasRoom(c.autoAck) {
+			return c
+		}
+		c.leaveLine()
+		m.joinLine(c, c.waitingLine())
+	}
+	return nil
+}
+
+func (c *consumer) waitingLine() *sorted.List[turn] {
+	if c.autoAck {
+		return &c.channel.waitingAutoAck
+	}
+	return &c.channel.waiting
+}
+
+// deliverTo gives a message to a consumer, which goes to the end of the line.
+func (m *Machine) deliverTo(c *consumer, message *backlog.Message) {
+	q := c.queue
+	m.deliver(c.channel, q, c, c.autoAck, message)
+	if c.line == &q.line && q.line.Len() == 1 && c.hasCredit() {
+		return
+	}
+	if c.leaveLine(); c.hasCredit() {
+		m.joinLine(c, &q.line)
+	}
+}
+
+// makeRoom has the channel's waiting consumers looked at before the next command.
+func (m *Machine) makeRoom(ch *channel) {
+	if !ch.resumed && ch.waiting.Len()+ch.waitingAutoAck.Len() > 0 {
+		ch.resumed = true
+		m.resumed = append(m.resumed, ch)
+	}
+}
+
+// resume serves waiting consumers one message each before any queue may take the rest of the
+// room, so that a flooded queue starves no other on its channel.
+func (m *Machine) resume(ch *channel) {
+	ch.resumed = false
+	for c := ch.nextWaiting(); c != nil; c = ch.nextWaiting() {
+		q := c.queue
+		if q.ready.Len() == 0 || !m.expire(q) || q.ready.Len() == 0 {
+			c.leaveLine()
+			m.lineUp(c)
+			continue
+		}
+		message := q.ready.PopFirst()
+		m.deliverTo(c, &message)
+		m.touch(q)
+	}
+}
+
+// nextWaiting returns the first waiting consumer that the channel has room for, or nil.
+func (ch *channel) nextWaiting() *consumer {
+	var next *turn
+	if ch.waiting.Len() > 0 && ch.hasRoom(false) {
+		next = ch.waiting.First()
+	}
+	if ch.waitingAutoAck.Len() > 0 && ch.hasRoom(true) && (next == nil || ch.waitingAutoAck.First().Before(*next)) {
+		next = ch.waitingAutoAck.First()
+	}
+	if next == nil {
+		return nil
+	}
+	return next.consumer
+}
+
+// deliver sends a message on a channel: to a consumer or, with none, in answer to basic.get.
+func (m *Machine) deliver(ch *channel, q *queue, c *consumer, autoAck bool, message *backlog.Message) *Effect {
+	ch.lastTag++
+	d := outstanding{tag: ch.lastTag, Message: *message, queue: q, consumer: c, autoAck: autoAck}
+	d.countIn(ch)
+	if autoAck {
+		ch.unwritten.Append(d)
+	} else {
+		m.startTimeout(ch, &d)
+		ch.unacked.Append(d)
+	}
+
+	m.out = append(m.out, Effect{})
+	e := &m.out[len(m.out)-1]
+	e.To, e.Kind = ch.address, Deliver
+	e.Delivery.describe(q, message)
+	e.Delivery.Tag, e.Delivery.AutoAck = d.tag, autoAck
+
+	counter := Got
+	if c != nil {
+		counter, e.Delivery.Consumer = Delivered, c.tag
+	}
+	if autoAck {
+		counter++
+	}
+	m.count(counter, ch, q)
+	if e.Delivery.Redelivered {
+		m.count(Redelivered, ch, q)
+	}
+	return e
+}

@@ -1,0 +1,128 @@
+package fsm
+
+import (
+	"fmt"
+
+	"warren/fsm/access"
+	"warren/fsm/command"
+	"warren/fsm/sorted"
+	"warren/proto/commandpb"
+)
+
+// EpochInfo describes one stretch of a node's service.
+type EpochInfo struct {
+	Epoch            command.Epoch
+	NodeID, NodeName string
+	Sequence         uint64 // Of the last batch applied.
+	MaxVersion       uint32
+	Alarm            string // Why the node needs publishers blocked, if it does.
+}
+
+type epoch struct {
+	EpochInfo
+	connections sorted.Map[command.Handle, *connection]
+	channels    sorted.Map[command.Handle, *channel]
+}
+
+// Epoch returns an epoch that is live.
+func (m *Machine) Epoch(id command.Epoch) (EpochInfo, bool) {
+	if e := m.epochs.Get(id); e != nil {
+		return e.EpochInfo, true
+	}
+	return EpochInfo{}, false
+}
+
+// Epochs returns the live epochs.
+func (m *Machine) Epochs() []EpochInfo {
+	infos := make([]EpochInfo, 0, m.epochs.Len())
+	for e := range m.epochs.All() {
+		infos = append(infos, e.EpochInfo)
+	}
+	return infos
+}
+
+// Alarm returns a reason why publishers must be blocked, or "".
+func (m *Machine) Alarm() string {
+	for e := range m.epochs.All() {
+		if e.Alarm != "" {
+			return e.Alarm
+		}
+	}
+	return ""
+}
+
+func (m *Machine) control(c *commandpb.Control) {
+	switch kind := c.Kind.(type) {
+	case *commandpb.Control_OpenEpoch:
+		m.openEpoch(kind.OpenEpoch)
+	case *commandpb.Control_EndEpoch:
+		if e := m.epochs.Get(command.Epoch(kind.EndEpoch.GetEpoch())); e != nil {
+			m.endEpoch(e)
+		}
+	case *commandpb.Control_RaiseVersion:
+		m.err = m.raiseVersion(kind.RaiseVersion.GetVersion())
+	}
+}
+
+func (m *Machine) raiseVersion(version uint32) error {
+	if version > MaxVersion {
+		return fmt.Errorf("%w: it needs version %d, and this build has %d", command.ErrNewerFormat, version, MaxVersion)
+	}
+	m.version = max(m.version, version)
+	return m.err
+}
+
+func (m *Machine) openEpoch(open *commandpb.OpenEpoch) {
+	id := command.Epoch(open.GetEpoch())
+	if open.GetOpenings() != m.openings || m.epochs.Get(id) != nil {
+		return
+	}
+	if !m.Founded() && open.GetFounding() != nil {
+		m.access = access.Found(open.GetFounding())
+		for _, v := range m.access.VHosts() {
+			m.createVHost(v.GetName())
+		}
+	}
+	m.openings++
+	if open.GetColdStart() {
+		m.coldStart()
+	}
+	for _, e := range m.epochs.Values() {
+		if open.GetColdStart() || e.NodeID == open.GetNodeId() {
+			m.endEpoch(e)
+		}
+	}
+	m.epochs.Put(id, &epoch{EpochInfo: EpochInfo{
+		Epoch: id, NodeID: open.GetNodeId(), NodeName: open.GetNodeName(), MaxVersion: open.GetMaxVersion(),
+	}})
+}
+
+// coldStart leaves what a restarted RabbitMQ would have. That includes a durable auto-delete
+// queue or exchange, although its consumers or bindings are gone.
+func (m *Machine) coldStart() {
+	for v := range m.vhosts.All() {
+		for _, q := range v.queues.Values() {
+			for q.consumers.Len() > 0 {
+				m.detach(q.consumers.First().consumer)
+			}
+			if !q.durable {
+				m.removeQueue(q)
+			}
+		}
+		for _, x := range v.exchanges.Values() {
+			if !x.durable {
+				m.removeExchange(x)
+			}
+		}
+	}
+}
+
+func (m *Machine) endEpoch(e *epoch) {
+	for _, conn := range e.connections.Values() {
+		m.closeConnection(conn)
+	}
+	for _, ch := range e.channels.Values() {
+		m.loseChannel(ch)
+	}
+	m.epochs.Delete(e.Epoch)
+}

@@ -1,0 +1,184 @@
+package fsm
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"warren/amqpwire"
+	"warren/fsm/arguments"
+	"warren/fsm/backlog"
+	"warren/fsm/command"
+	"warren/fsm/death"
+	"warren/fsm/dedup"
+	"warren/fsm/routing"
+	"warren/fsm/sorted"
+)
+
+// envelope is a message on its way to queues.
+type envelope struct {
+	command.Message // With the exchange and keys that it has by now.
+	ref             Ref
+	marks           backlog.Marks
+	history         *death.History
+	stored          []byte // Of a dead letter, until its properties have been rewritten.
+
+	priority    uint8
+	hasPriority bool
+	ttl         int64 // Or arguments.None.
+
+	id             dedup.ID
+	hasID, knowsID bool
+}
+
+// open parses a stored message, and of its properties only those that it has and a queue may need.
+func (e *envelope) open(stored []byte, ref Ref) error {
+	if err := e.Parse(stored); err != nil {
+		return err
+	}
+	e.ref, e.ttl = ref, arguments.None
+	if !amqpwire.PeekPropertyFlags(e.Properties).Has(amqpwire.HasPriority | amqpwire.HasExpiration) {
+		return nil
+	}
+	p := e.properties()
+	e.priority, e.hasPriority = p.Priority, p.Flags.Has(amqpwire.HasPriority)
+	if len(p.Expiration) == 0 {
+		return nil
+	}
+	if ttl, err := strconv.ParseInt(string(p.Expiration), 10, 64); err == nil && ttl >= 0 {
+		e.ttl = min(ttl, arguments.MaxDuration)
+	}
+	return nil
+}
+
+// reopen reads a message back from storage. A failure stops the node.
+func (m *Machine) reopen(e *envelope, message *backlog.Message) bool {
+	stored, err := m.bodies.Read(message.Ref)
+	*e = envelope{marks: message.Marks.Fresh(), stored: stored}
+	if err == nil {
+		err = e.open(stored, message.Ref)
+	}
+	if err != nil {
+		m.err = fmt.Errorf("read the message at offset %d of log entry %d: %w", message.Ref.Offset, message.Ref.Index, err)
+		return false
+	}
+	if e.history = message.History; e.history != nil {
+		e.ttl = arguments.None // Dying takes a message's own expiration away.
+		e.history.Reroute(&e.Message)
+	}
+	return true
+}
+
+func (e *envelope) properties() amqpwire.Properties {
+	p, _ := amqpwire.ParseProperties(e.Properties) // The node has validated them.
+	return p
+}
+
+// revealHistory lets an exchange route by the headers that a dead letter has gained.
+func (e *envelope) revealHistory() {
+	if e.history != nil && e.stored != nil {
+		d := Delivery{marks: e.marks, history: e.history}
+		_ = d.Render(e.stored, &e.Message) // It has been parsed before.
+		e.stored = nil
+	}
+}
+
+// delay returns how long the x-delay header still holds the message back.
+func (e *envelope) delay() int64 {
+	if e.marks&backlog.Delayed != 0 {
+		return 0
+	}
+	return min(requestedDelay(e.properties().Headers), arguments.MaxDuration)
+}
+
+func (e *envelope) deduplicationID() (dedup.ID, bool) {
+	if !e.knowsID {
+		p := e.properties()
+		e.id, e.hasID = dedup.IDOf(&p)
+		e.knowsID = true
+	}
+	return e.id, e.hasID
+}
+
+// router finds where a message goes. It changes nothing but itself, so a reader can bring its own.
+type router struct {
+	queues   []*queue    // Each once, the oldest first.
+	delayers []*exchange // They hold the message until its delay is over.
+
+	exchanges routing.Set[*exchange]
+	matches   []*binding
+	scratch   routing.Scratch[*binding]
+	lastQueue *queue
+}
+
+// route reports whether the message goes anywhere.
+func (r *router) route(x *exchange, e *envelope) bool {
+	r.queues, r.delayers = r.queues[:0], r.delayers[:0]
+	if x.name == "" {
+		r.byName(x.vhost, e)
+	} else {
+		r.exchanges.Reset()
+		r.exchanges.Add(x)
+		for i := 0; i < len(r.exchanges.Items); i++ {
+			r.visit(r.exchanges.Items[i], e)
+		}
+	}
+	for i := 1; i < len(r.queues); i++ {
+		if r.queues[i-1].id >= r.queues[i].id {
+			slices.SortFunc(r.queues, func(a, b *queue) int { return cmp.Compare(a.id, b.id) })
+			r.queues = slices.Compact(r.queues)
+			break
+		}
+	}
+	return len(r.queues)+len(r.delayers) > 0
+}
+
+func (r *router) visit(x *exchange, e *envelope) {
+	s := &x.settings
+	switch {
+	case x.name == "":
+		r.byName(x.vhost, e)
+		return
+	case s.Delays && e.delay() > 0:
+		r.delayers = append(r.delayers, x)
+		return
+	case s.Routing == arguments.Headers || s.HashHeader != "":
+		e.revealHistory()
+	}
+	r.matches = x.table.Match(&e.Message, &r.scratch, r.matches[:0])
+	for _, b := range r.matches {
+		if b.queue != nil {
+			r.queues = append(r.queues, b.queue)
+		} else {
+			r.exchanges.Add(b.exchange)
+		}
+	}
+	if len(r.matches) == 0 && s.HasAlternate {
+		if alternate := x.vhost.exchanges.Get(s.Alternate); alternate != nil {
+			r.exchanges.Add(alternate)
+		}
+	}
+}
+
+// byName is the default exchange.
+func (r *router) byName(v *vhost, e *envelope) {
+	r.addNamed(v, e.RoutingKey)
+	if len(e.MoreKeys) > 0 {
+		for key := range e.MoreKeys.All() {
+			r.addNamed(v, key)
+		}
+	}
+}
+
+func (r *router) addNamed(v *vhost, name []byte) {
+	q := r.lastQueue
+	if q == nil || q.deleted || q.vhost != v || q.hidden || q.name != string(name) {
+		if q = sorted.GetBytes(&v.queues, name); q == nil {
+			q = sorted.GetBytes(&v.replyQueues, name)
+		}
+	}
+	if r.lastQueue = q; q != nil {
+		r.queues = append(r.queues, q)
+	}
+}

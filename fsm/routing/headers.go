@@ -1,0 +1,107 @@
+package routing
+
+import (
+	"bytes"
+	"encoding/binary"
+	"slices"
+	"strings"
+
+	"warren/amqpwire"
+	"warren/fsm/command"
+)
+
+// MatchArgument is the binding argument that says how a headers exchange compares.
+const MatchArgument = "x-match"
+
+// MatchModes are the values of MatchArgument. The first is the default.
+var MatchModes = []string{"all", "any", "all-with-x", "any-with-x"}
+
+// Headers returns a table whose bindings match headers against their arguments.
+func Headers[B Binding[B]]() Table[B] { return new(headers[B]) }
+
+// headers is a trie of conditions: that a header has some value, or just that it is there. A
+// binding that needs all of its conditions is one path, and one that needs any is a path for each.
+type headers[B Binding[B]] struct{ root node[B] }
+
+func (h *headers[B]) Add(b B) {
+	for _, path := range conditionPaths(b) {
+		h.root.add(path, b)
+	}
+}
+
+func (h *headers[B]) Remove(b B) {
+	for _, path := range conditionPaths(b) {
+		h.root.remove(path, b)
+	}
+}
+
+func conditionPaths[B Binding[B]](b B) [][]string {
+	_, args := b.Pattern()
+	mode, _ := args[MatchArgument].(string)
+	var conditions []string
+	for name, value := range amqpwire.RawTable(amqpwire.AppendTable(nil, args)).All() {
+		if string(name) == MatchArgument || bytes.HasPrefix(name, []byte("x-")) && !strings.HasSuffix(mode, "-with-x") {
+			continue
+		}
+		conditions = append(conditions, string(appendValue(appendName(nil, name), value)))
+	}
+	if strings.HasPrefix(mode, "any") {
+		return slices.Collect(slices.Chunk(conditions, 1))
+	}
+	return [][]string{conditions}
+}
+
+func appendName(dst, name []byte) []byte {
+	return append(append(dst, byte(len(name))), name...)
+}
+
+// appendValue gives the same bytes for values that differ only in width, and none for void.
+func appendValue(dst []byte, v amqpwire.RawValue) []byte {
+	if text, ok := v.Bytes(); ok {
+		return append(append(dst, 's'), text...)
+	}
+	if n, ok := v.Int(); ok {
+		return binary.BigEndian.AppendUint64(append(dst, 'i'), uint64(n))
+	}
+	value := v.Decode()
+	switch number := value.(type) {
+	case nil:
+		return dst
+	case float32:
+		value = float64(number)
+	}
+	return amqpwire.AppendTable(dst, amqpwire.Table{"": value})
+}
+
+func (h *headers[B]) Match(m *command.Message, s *Scratch[B], out []B) []B {
+	met := s.conditionsMet(m)
+	for s.nodes = append(s.nodes[:0], &h.root); len(s.nodes) > 0; {
+		n := s.nodes[len(s.nodes)-1]
+		s.nodes = s.nodes[:len(s.nodes)-1]
+		out = n.appendTo(out)
+		if len(n.children) == 0 {
+			continue
+		}
+		for _, condition := range met {
+			if child := n.children[string(condition)]; child != nil {
+				s.nodes = append(s.nodes, child)
+			}
+		}
+	}
+	return out
+}
+
+// conditionsMet has no repeats, each of which would double the walk below it.
+func (s *Scratch[B]) conditionsMet(m *command.Message) [][]byte {
+	properties, _ := amqpwire.ParseProperties(m.Properties) // The node has validated them.
+	s.text, s.conditions = s.text[:0], s.conditions[:0]
+	for name, value := range properties.Headers.All() {
+		start := len(s.text)
+		s.text = appendName(s.text, name)
+		present := s.text[start:]
+		s.text = appendValue(s.text, value)
+		s.conditions = append(s.conditions, present, s.text[start:])
+	}
+	slices.SortFunc(s.conditions, bytes.Compare)
+	return slices.CompactFunc(s.conditions, bytes.Equal)
+}

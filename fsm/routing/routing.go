@@ -1,0 +1,114 @@
+// Package routing finds the bindings of one exchange that a message matches, at a cost that does
+// not grow with the bindings that it does not match.
+package routing
+
+import (
+	"warren/amqpwire"
+	"warren/fsm/command"
+	"warren/fsm/sorted"
+)
+
+// Binding is what a Table returns for a match. Of two in one table, one comes before the other.
+type Binding[B any] interface {
+	sorted.Item[B]
+	// Pattern returns the binding's key and arguments, which never change.
+	Pattern() (key string, args amqpwire.Table)
+}
+
+// Table holds the bindings of one exchange.
+type Table[B Binding[B]] interface {
+	// Add takes a binding that the table does not have.
+	Add(B)
+	// Remove drops a binding that the table has.
+	Remove(B)
+	// Match appends the matching bindings to out, perhaps with repeats, in an order that depends
+	// only on which bindings there are. It changes nothing but the scratch space.
+	Match(m *command.Message, s *Scratch[B], out []B) []B
+}
+
+// Scratch is working memory that one goroutine reuses between matches.
+type Scratch[B Binding[B]] struct {
+	nodes, next []*node[B]
+	hashes      Set[*node[B]]
+	text        []byte
+	conditions  [][]byte
+}
+
+// Fanout returns a table whose bindings match every message.
+func Fanout[B Binding[B]]() Table[B] { return new(fanout[B]) }
+
+type fanout[B Binding[B]] struct{ bindings sorted.List[B] }
+
+func (f *fanout[B]) Add(b B)    { f.bindings.Insert(b) }
+func (f *fanout[B]) Remove(b B) { f.bindings.Remove(b) }
+
+func (f *fanout[B]) Match(_ *command.Message, _ *Scratch[B], out []B) []B {
+	return f.bindings.AppendTo(out)
+}
+
+// Direct returns a table whose bindings match their own key.
+func Direct[B Binding[B]]() Table[B] { return new(direct[B]) }
+
+type direct[B Binding[B]] struct{ root node[B] }
+
+func (d *direct[B]) Add(b B) {
+	key, _ := b.Pattern()
+	d.root.add([]string{key}, b)
+}
+
+func (d *direct[B]) Remove(b B) {
+	key, _ := b.Pattern()
+	d.root.remove([]string{key}, b)
+}
+
+func (d *direct[B]) Match(m *command.Message, _ *Scratch[B], out []B) []B {
+	out = d.root.children[string(m.RoutingKey)].appendTo(out)
+	for key := range m.MoreKeys.All() {
+		out = d.root.children[string(key)].appendTo(out)
+	}
+	return out
+}
+
+// node is part of a trie, and holds the bindings whose path ends at it.
+type node[B Binding[B]] struct {
+	children map[string]*node[B]
+	bindings sorted.List[B]
+}
+
+func (n *node[B]) add(path []string, b B) {
+	for _, step := range path {
+		child := n.children[step]
+		if child == nil {
+			if n.children == nil {
+				n.children = make(map[string]*node[B])
+			}
+			child = new(node[B])
+			n.children[step] = child
+		}
+		n = child
+	}
+	n.bindings.Insert(b)
+}
+
+// remove also prunes the branch that only b needed.
+func (n *node[B]) remove(path []string, b B) {
+	fork, branch := n, 0
+	for i, step := range path {
+		if len(n.children) > 1 || n.bindings.Len() > 0 {
+			fork, branch = n, i
+		}
+		n = n.children[step]
+	}
+	n.bindings.Remove(b)
+	if len(path) > 0 && n.bindings.Len() == 0 && len(n.children) == 0 {
+		delete(fork.children, path[branch])
+	}
+}
+
+// appendTo accepts a nil node.
+func (n *node[B]) appendTo(out []B) []B {
+	if n == nil {
+		return out
+	}
+	return n.bindings.AppendTo(out)
+}

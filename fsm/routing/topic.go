@@ -1,0 +1,72 @@
+package routing
+
+import (
+	"bytes"
+	"strings"
+
+	"warren/fsm/command"
+)
+
+const (
+	oneWord  = "*"
+	anyWords = "#"
+)
+
+// Topic returns a table whose keys are patterns of words between dots, in which * stands for one
+// word and # for any number.
+func Topic[B Binding[B]]() Table[B] { return new(topic[B]) }
+
+type topic[B Binding[B]] struct{ root node[B] }
+
+func (t *topic[B]) Add(b B)    { t.root.add(words(b), b) }
+func (t *topic[B]) Remove(b B) { t.root.remove(words(b), b) }
+
+func words[B Binding[B]](b B) []string {
+	if key, _ := b.Pattern(); key != "" {
+		return strings.Split(key, ".")
+	}
+	return nil
+}
+
+func (t *topic[B]) Match(m *command.Message, s *Scratch[B], out []B) []B {
+	out = t.match(m.RoutingKey, s, out)
+	for key := range m.MoreKeys.All() {
+		out = t.match(key, s, out)
+	}
+	return out
+}
+
+// match follows all patterns at once, a word at a time. It visits a node at most once a word,
+// where backtracking over #.#.# would take exponential time. A # node that has been reached
+// stays reached, whatever words follow.
+func (t *topic[B]) match(key []byte, s *Scratch[B], out []B) []B {
+	s.hashes.Reset()
+	s.next = s.next[:0]
+	s.reach(&t.root)
+	for more := len(key) > 0; more; {
+		var word []byte
+		word, key, more = bytes.Cut(key, []byte{'.'})
+		s.nodes, s.next = append(s.next, s.hashes.Items...), s.nodes[:0]
+		for _, n := range s.nodes {
+			if string(word) != oneWord && string(word) != anyWords {
+				s.reach(n.children[string(word)])
+			}
+			s.reach(n.children[oneWord])
+		}
+	}
+	s.next = append(s.next, s.hashes.Items...)
+	for _, n := range s.next {
+		out = n.appendTo(out)
+	}
+	return out
+}
+
+func (s *Scratch[B]) reach(n *node[B]) {
+	if n == nil {
+		return
+	}
+	s.next = append(s.next, n)
+	for hash := n.children[anyWords]; hash != nil; hash = hash.children[anyWords] {
+		s.hashes.Add(hash)
+	}
+}

@@ -1,0 +1,72 @@
+package fsm
+
+import (
+	"warren/fsm/backlog"
+	"warren/fsm/codec"
+	"warren/fsm/policy"
+)
+
+func (c *stateCoder) vhost(v *vhost) {
+	c.String(&v.name)
+	c.counters(&v.counters)
+	marshalled(c, &v.policies, (*policy.Set).Marshal, policy.Unmarshal)
+	if c.Reading() {
+		c.m.vhosts.Put(v.name, v)
+	}
+	codec.Each(c.Coder, v.queues.All(), func(q *queue) { c.queue(v, q) })
+	codec.Each(c.Coder, v.replyQueues.All(), func(q *queue) { c.queue(v, q) })
+	exchanges := make(map[uint64]*exchange)
+	codec.Each(c.Coder, v.exchanges.All(), func(x *exchange) {
+		if c.exchange(v, x); c.Reading() {
+			exchanges[x.id] = x
+		}
+	})
+	for x := range v.exchanges.All() {
+		codec.Each(c.Coder, x.bindings.All(), func(b *binding) {
+			c.uints(&b.destinationID)
+			if c.String(&b.key, &b.encodedArgs); !c.Reading() {
+				return
+			}
+			b.source, b.queue, b.exchange = x, c.queues[b.destinationID], exchanges[b.destinationID]
+			if c.found(b.queue != nil || b.exchange != nil) {
+				b.add()
+			}
+		})
+	}
+}
+
+func (c *stateCoder) exchange(v *vhost, x *exchange) {
+	c.uints(&x.id)
+	c.String(&x.name, &x.kind)
+	c.Bool(&x.durable, &x.autoDelete, &x.internal)
+	c.table(&x.args)
+	c.counters(&x.counters)
+	x.delayed.Code(c.Coder, c.refs)
+	if c.timer(x); c.Reading() {
+		v.addExchange(x)
+	}
+}
+
+// queue leaves its owner, consumers and unacknowledged messages to the connections and channels.
+func (c *stateCoder) queue(v *vhost, q *queue) {
+	c.uints(&q.id, &q.arrivals)
+	c.String(&q.name, &q.kind)
+	c.Bool(&q.durable, &q.autoDelete, &q.hidden)
+	c.table(&q.args)
+	c.ints(&q.lastUsed)
+	c.counters(&q.counters)
+	if c.timer(q); c.Reading() {
+		v.addQueue(q)
+		c.queues[q.id] = q
+	}
+	q.ready.Code(c.Coder, c.refs)
+	if c.Flag(q.retrying.NextDue() != backlog.Never) {
+		if c.Reading() {
+			q.retrying = new(backlog.Waiting)
+		}
+		q.retrying.Code(c.Coder, c.refs)
+	}
+	if q.seen != nil {
+		q.seen.Code(c.Coder)
+	}
+}
