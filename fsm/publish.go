@@ -1,6 +1,8 @@
 package fsm
 
 import (
+	"bytes"
+
 	"warren/amqpwire"
 	"warren/fsm/arguments"
 	"warren/fsm/backlog"
@@ -58,6 +60,9 @@ func (m *Machine) receive(ch *channel, c *command.Command, end uint32, e *envelo
 }
 
 func (m *Machine) dropOrReturn(ch *channel, x *exchange, e *envelope, mandatory bool) {
+	if x.name == "" && bytes.HasPrefix(e.RoutingKey, []byte(replyToPrefix+".")) {
+		return // As on RabbitMQ, nobody hears that the client who asked for a reply has gone.
+	}
 	m.noteUnroutable(x, e.RoutingKey)
 	if !mandatory {
 		m.countPublish(DroppedUnroutable, ch, x)
