@@ -1,17 +1,13 @@
 package cluster
 
 import (
-	"encoding/binary"
+	"bytes"
 	"fmt"
-	"io"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/raft"
-
-	"warren/cluster/storage"
 )
 
 // backlogBytes bounds the entries that are in the log and not yet applied, while
@@ -27,6 +23,7 @@ type applier struct {
 	backlog        atomic.Int64
 	busy           atomic.Bool
 	liveAtSnapshot atomic.Int64
+	names          renames
 
 	mu   sync.Mutex
 	last stamp
@@ -74,6 +71,11 @@ func (a *applier) step(index uint64, apply func() error) {
 
 func (a *applier) Apply(log *raft.Log) any {
 	a.step(log.Index, func() error {
+		if bytes.Equal(log.Extensions, renameMark) {
+			a.names.rename(log.Data)
+			a.g.news.ring()
+			return nil
+		}
 		s, cuts, err := decodeStamp(log.Extensions, len(log.Data))
 		if err != nil {
 			return err
@@ -91,77 +93,11 @@ func (a *applier) Apply(log *raft.Log) any {
 
 func (a *applier) StoreConfiguration(index uint64, configuration raft.Configuration) {
 	a.step(index, func() error {
-		if slices.ContainsFunc(configuration.Servers, func(s raft.Server) bool { return string(s.ID) == a.g.id }) {
+		a.names.keepOnly(configuration)
+		if configured(configuration, a.g.id) {
 			return a.g.identity.noteMembership()
 		}
 		return nil
 	})
 	a.g.news.ring()
-}
-
-// snapshotHeader precedes the Machine's own bytes in a snapshot.
-type snapshotHeader struct {
-	Index uint64
-	Stamp [stampSize]byte
-}
-
-type snapshot struct {
-	a      *applier
-	header snapshotHeader
-	state  Snapshot
-	live   int64
-}
-
-func (a *applier) Snapshot() (raft.FSMSnapshot, error) {
-	if err := a.g.ctx.Err(); err != nil {
-		return nil, err // Entries may have been skipped.
-	}
-	header := snapshotHeader{a.index.Load(), [stampSize]byte(a.lastStamp().encode(nil))}
-	return snapshot{a, header, a.machine.Snapshot(), a.machine.LiveBytes()}, nil
-}
-
-func (s snapshot) Persist(sink raft.SnapshotSink) error {
-	err := storage.WriteSnapshot(sink, func(w io.Writer) error {
-		if err := binary.Write(w, binary.BigEndian, s.header); err != nil {
-			return err
-		}
-		return s.state.Encode(w)
-	}, s.state.Refs())
-	if err == nil {
-		s.a.liveAtSnapshot.Store(s.live)
-	}
-	return err
-}
-
-func (snapshot) Release() {}
-
-func (a *applier) Restore(stream io.ReadCloser) error {
-	err := a.restore(stream)
-	if err != nil {
-		a.g.fail(fmt.Errorf("loading the snapshot: %w", err))
-	}
-	return err
-}
-
-func (a *applier) restore(stream io.Reader) error {
-	state, err := storage.ReadState(stream)
-	if err != nil {
-		return err
-	}
-	var header snapshotHeader
-	if err := binary.Read(state, binary.BigEndian, &header); err != nil {
-		return err
-	}
-	last, _, err := decodeStamp(header.Stamp[:], 0)
-	if err != nil {
-		return err
-	}
-	if err := a.machine.Restore(state); err != nil {
-		return err
-	}
-	a.setLastStamp(last)
-	a.index.Store(header.Index)
-	a.backlog.Store(0)
-	a.liveAtSnapshot.Store(a.machine.LiveBytes())
-	return nil
 }

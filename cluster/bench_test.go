@@ -3,7 +3,6 @@ package cluster
 import (
 	"fmt"
 	"testing"
-	"time"
 )
 
 // BenchmarkCommit times proposals until the proposing node has applied them.
@@ -44,7 +43,6 @@ func BenchmarkFailover(b *testing.B) {
 		leader, followers := r.settle()
 		leader.write(load{count: 1})
 		r.agree(1)
-		time.Sleep(electionTime) // Voters leave the last election undisturbed for that long.
 		b.StartTimer()
 		leader.cancel(nil)
 		leader.listener.Close()

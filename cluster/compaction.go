@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -66,13 +67,30 @@ func (g *Group) compact() {
 		died := max(0, g.applier.liveAtSnapshot.Load()-live)
 		// What has died counts too, or draining a queue would free nothing. The
 		// size of the last snapshot keeps their cost in proportion to the work.
-		if written+died >= max(g.tuning.snapshotBytes, 2*usage.SnapshotBytes) && g.takeSnapshot(g.ctx) == nil {
+		if written+died >= max(g.tuning.snapshotBytes, 2*usage.SnapshotBytes) {
+			g.snapshotOrWait()
 			began = time.Time{}
 		}
 		// Just after a start, a leader has yet to learn what its followers need.
 		if time.Since(began) > stalledAfter {
 			g.releaseLog()
 		}
+	}
+}
+
+// snapshotOrWait puts up with a failure or two: Raft takes no snapshot in the middle
+// of a hand-over or a change of membership. One that lasts, as on a full disk, it reports.
+func (g *Group) snapshotOrWait() {
+	for failures := 1; g.ctx.Err() == nil; failures++ {
+		err := g.takeSnapshot(g.ctx)
+		if err == nil {
+			return
+		}
+		if failures > 3 {
+			g.rarely.Log(slog.LevelWarn, "cannot take a snapshot, so no disk space is freed", "error", err)
+		}
+		pause(g.ctx, time.Duration(min(failures, 20))*g.tuning.compactEvery, nil)
+		g.releaseLog()
 	}
 }
 

@@ -62,7 +62,10 @@ type tuning struct {
 	keepForStalled, keepForLaggard int64
 
 	compactEvery time.Duration
-	wall         func() int64
+	// idleAppend is how often an idle leader sends an empty append. Commit notices
+	// do that job, which leaves it only to find followers that have restarted.
+	idleAppend time.Duration
+	wall       func() int64
 	// route returns the address to dial for a peer's advertised one.
 	route func(addr string) string
 }
@@ -73,19 +76,19 @@ func defaultTuning() tuning {
 		lagBytes:       32 << 20,
 		keepForStalled: 192 << 20,
 		keepForLaggard: 4 << 30,
+		idleAppend:     250 * time.Millisecond,
 		compactEvery:   250 * time.Millisecond,
 		wall:           func() int64 { return time.Now().UnixMilli() },
 		route:          func(addr string) string { return addr },
 	}
 }
 
-func raftConfig(id string, logger *slog.Logger) *raft.Config {
+func raftConfig(id string, t tuning, logger *slog.Logger) *raft.Config {
 	c := raft.DefaultConfig()
 	c.LocalID, c.Logger, c.NoLegacyTelemetry = raft.ServerID(id), liblog.Raft(logger), true
 	c.HeartbeatTimeout, c.ElectionTimeout, c.LeaderLeaseTimeout = raftTimeout, raftTimeout, raftTimeout
 	c.ShutdownOnRemove = false
-	// Commit notices do this timer's work. It is left to find restarted followers.
-	c.CommitTimeout = 250 * time.Millisecond
+	c.CommitTimeout = t.idleAppend
 	// Raft's limits count entries. They are set out of the way of those in bytes:
 	// the transport fills appends, and compact takes snapshots and releases the log.
 	c.MaxAppendEntries, c.BatchApplyCh = 1, true

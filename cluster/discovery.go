@@ -161,9 +161,13 @@ func (l *lobby) considerFounding(peers []string, welcomes map[string]*clusterpb.
 			founders = append(founders, id)
 		}
 	}
-	if len(founders) < l.expect || len(welcomes) < len(peers) || !isClosed(l.sought) {
+	if len(founders) < l.expect {
 		l.setFounders(nil)
 		return fmt.Sprintf("found %d of the %d nodes that --bootstrap-expect asks for", len(founders), l.expect)
+	}
+	if len(welcomes) < len(peers) || !isClosed(l.sought) {
+		l.setFounders(nil)
+		return "a peer does not answer on its cluster port, and might belong to a cluster"
 	}
 	slices.Sort(founders)
 	founders = founders[:l.expect]

@@ -191,7 +191,9 @@ func (s peerServer) Testify(ctx context.Context, inquiry *clusterpb.Inquiry) (*c
 	t := &clusterpb.Testimony{Refusing: g.refusing(ctx, inquiry.Suspect), Term: g.raft.CurrentTerm()}
 	t.Leading = g.raft.State() == raft.Leader
 	orphaned := !g.led() || t.Refusing && inquiry.Suspect == g.lastLeader()
-	t.Leaderless = orphaned && !t.Leading && time.Since(g.transport.Voted()) > electionTime
+	voted := g.transport.Voted()
+	electing := time.Since(voted) < electionTime && voted.After(g.transport.LeaderHeard())
+	t.Leaderless = orphaned && !t.Leading && !electing
 	var err error
 	if t.Leaderless {
 		if t.LastIndex, t.LastTerm, err = g.transport.LastEntry(ctx); err != nil {

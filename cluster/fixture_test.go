@@ -17,6 +17,7 @@ import (
 
 	"warren/cluster/internal/testnet"
 	"warren/cluster/storage"
+	"warren/cluster/storage/disk"
 )
 
 const (
@@ -35,11 +36,12 @@ type rig struct {
 
 type node struct {
 	*Group
-	rig     *rig
-	cfg     Config
-	machine *machine
-	skew    atomic.Int64 // Added to its wall clock, in milliseconds.
-	log     logBuffer
+	rig        *rig
+	cfg        Config
+	machine    *machine
+	skew       atomic.Int64 // Added to its wall clock, in milliseconds.
+	log        logBuffer
+	beforeSync atomic.Pointer[func() error]
 }
 
 type logBuffer struct {
@@ -136,7 +138,16 @@ func (n *node) tryStart() error {
 	if cables := n.rig.cables; cables != nil {
 		tuning.route = func(addr string) string { return cables.Route(bind, addr) }
 	}
-	g, err := open(n.cfg, tuning, n.rig.store)
+	options := n.rig.store
+	options.FS = disk.AroundSync(disk.Dir(n.cfg.DataDir), func(sync func() error) error {
+		if hook := n.beforeSync.Load(); hook != nil {
+			if err := (*hook)(); err != nil {
+				return err
+			}
+		}
+		return sync()
+	})
+	g, err := open(n.cfg, tuning, options)
 	if err != nil {
 		return err
 	}

@@ -83,7 +83,13 @@ func (g *Group) forwardTo(leader string) {
 	term := g.raft.CurrentTerm()
 	ctx, cancel := g.news.while(g.ctx, func() bool { return g.leader() == leader && g.raft.CurrentTerm() == term })
 	defer cancel()
-	stream, err := clusterpb.NewPeerClient(g.mesh.Link(leader).Bulk).Propose(ctx, grpc.WaitForReady(true))
+	link := g.mesh.Link(leader)
+	defer func() {
+		if !g.led() {
+			link.Reset() // After a partition, the old connections would be slow to revive.
+		}
+	}()
+	stream, err := clusterpb.NewPeerClient(link.Bulk).Propose(ctx, grpc.WaitForReady(true))
 	if err != nil {
 		return
 	}

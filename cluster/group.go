@@ -163,7 +163,7 @@ func (g *Group) Start(machine Machine) error {
 func (g *Group) startRaft() (err error) {
 	var loading sync.WaitGroup
 	loading.Go(func() { // On a goroutine that abandon may end.
-		g.raft, err = raft.NewRaft(raftConfig(g.id, g.logger), g.applier,
+		g.raft, err = raft.NewRaft(raftConfig(g.id, g.tuning, g.logger), g.applier,
 			raftLog{g.transport.RaftLog(), g}, raftVotes{g.store.Stable(), g}, g.store.Snapshots(), g.transport)
 	})
 	loading.Wait()

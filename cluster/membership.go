@@ -66,10 +66,13 @@ func (t *tenure) admit(id, name string) error {
 			return fmt.Errorf("another member is named %q; each node needs a name of its own", name)
 		}
 	}
-	if !known {
-		g.logger.Info("a node is joining", "member", name)
+	if known {
+		if await(t.ctx, g.raft.ApplyLog(raft.Log{Data: []byte(label(id, name)), Extensions: renameMark}, 0)) != nil {
+			return errNotLeading
+		}
+		return nil
 	}
-	// For a voter, this changes only the label.
+	g.logger.Info("a node is joining", "member", name)
 	return t.reconfigure(func() raft.IndexFuture { return g.raft.AddNonvoter(raft.ServerID(id), label(id, name), 0, 0) })
 }
 
@@ -81,11 +84,14 @@ func (t *tenure) reviewMembers() {
 	for t.ctx.Err() == nil {
 		news, wait := g.news.next(), time.Hour
 		for _, m := range g.members() {
-			if !m.Voter {
+			if m.Voter {
+				continue
+			}
+			if wait = min(wait, leaderTick); g.mesh.Link(m.ID).Up() {
 				wait = 20 * time.Millisecond
-				if t.caughtUp(m.ID) && t.promote(m) == nil {
-					g.logger.Info("a member has caught up and now votes", "member", m.Name)
-				}
+			}
+			if t.caughtUp(m.ID) && t.promote(m) == nil {
+				g.logger.Info("a member has caught up and now votes", "member", m.Name)
 			}
 		}
 		pause(t.ctx, wait, news)
@@ -123,7 +129,7 @@ func (t *tenure) promote(newcomer Member) error {
 		}
 	}
 	return t.reconfigure(func() raft.IndexFuture {
-		return g.raft.AddVoter(raft.ServerID(newcomer.ID), label(newcomer.ID, newcomer.Name), 0, 0)
+		return g.raft.AddVoter(raft.ServerID(newcomer.ID), newcomer.label, 0, 0)
 	})
 }
 

@@ -168,6 +168,15 @@ func TestEachNodeInTurnChangesItsAddressAndName(t *testing.T) {
 		n.write(load{count: 5})
 	}
 	r.agree(15)
+
+	reader := r.nodes[0]
+	must(t, reader.takeSnapshot(deadline(t)))
+	for _, n := range r.nodes {
+		n.stop()
+	}
+	if reader.start(); reader.view(r.nodes[1]).ID == "" {
+		t.Errorf("a snapshot lost the new names: %+v", reader.Status().Members)
+	}
 }
 
 func TestTwoClustersDoNotMix(t *testing.T) {

@@ -1,9 +1,7 @@
 package cluster
 
 import (
-	"cmp"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -45,6 +43,8 @@ type Member struct {
 	Voter    bool
 	Lag      uint64 // Entries that the leader has applied and the member has not.
 	Health   Health
+
+	label raft.ServerAddress
 }
 
 // Status is one node's view of the cluster.
@@ -82,21 +82,6 @@ func (g *Group) Status() Status {
 		}
 	}
 	return s
-}
-
-// label is a member's address in Raft's configuration. The transport goes by ID,
-// which leaves this field free to replicate the name.
-func label(id, name string) raft.ServerAddress { return raft.ServerAddress(id + "/" + name) }
-
-// members returns the latest configuration, without health, lag or addresses.
-func (g *Group) members() []Member {
-	var members []Member
-	for _, s := range g.raft.GetConfiguration().Configuration().Servers {
-		_, name, _ := strings.Cut(string(s.Address), "/")
-		members = append(members, Member{ID: string(s.ID), Name: name, Voter: s.Suffrage == raft.Voter})
-	}
-	slices.SortFunc(members, func(a, b Member) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID)) })
-	return members
 }
 
 func memberByID(members []Member, id string) (Member, bool) {
@@ -142,10 +127,11 @@ func (g *Group) judgedMembers(t *tenure) []Member {
 func (t *tenure) judge(id string) (health Health, lag uint64) {
 	p, applied := t.g.transport.Progress(id), t.g.applier.index.Load()
 	lag = applied - min(applied, p.Applied)
+	awake := t.awake.Load()
 	switch {
 	case t.g.provedDead(id, p.Heard):
 		return Dead, lag
-	case min(time.Since(p.Heard), time.Since(*t.attentiveSince.Load())) > silentAfter:
+	case min(awake.until.Sub(p.Heard), awake.until.Sub(awake.from)) > silentAfter:
 		return Silent, lag
 	}
 	return Alive, lag

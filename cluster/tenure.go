@@ -3,7 +3,6 @@ package cluster
 import (
 	"bytes"
 	"context"
-	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -33,12 +32,14 @@ type tenure struct {
 	ctx    context.Context
 	cancel context.CancelFunc
 
-	attentiveSince atomic.Pointer[time.Time] // Nobody's silence counts from before it.
-	drag           atomic.Int64              // The delay per MiB proposed.
-	braking        sync.Mutex                // Held while a proposal is delayed.
-	order          sync.Mutex                // Keeps stamps in log order.
-	rounds         map[string]round          // Of the members that are catching up.
+	awake   atomic.Pointer[stretch] // In which this node was running, and could have heard from the others.
+	drag    atomic.Int64            // The delay per MiB proposed.
+	braking sync.Mutex              // Held while a proposal is delayed.
+	order   sync.Mutex              // Keeps stamps in log order.
+	rounds  map[string]round        // Of the members that are catching up.
 }
+
+type stretch struct{ from, until time.Time }
 
 // lead runs a tenure whenever Raft says that this node is the leader.
 func (g *Group) lead() {
@@ -69,7 +70,7 @@ func (t *tenure) begin() error {
 	t.first = barrier.(raft.IndexFuture).Index()
 	walls, majority := g.voterWalls(t.term)
 	g.clock.resume(g.applier.lastStamp(), walls, majority)
-	t.attentiveSince.Store(new(time.Now()))
+	t.awake.Store(&stretch{time.Now(), time.Now()})
 	t.pairUp()
 	g.tenure.Store(t)
 	g.news.ring()
@@ -87,11 +88,12 @@ func (t *tenure) run() {
 	defer reviewing.Wait()
 	reviewing.Go(t.reviewMembers) // It waits on commits, which the rest must not.
 	for t.ctx.Err() == nil {
-		asleep := time.Now()
 		pause(t.ctx, leaderTick, nil)
-		if time.Since(asleep) > silentAfter/2 {
-			t.attentiveSince.Store(new(time.Now())) // It was this node that stood still.
+		awake := *t.awake.Load()
+		if time.Since(awake.until) > silentAfter/2 {
+			awake.from = time.Now() // It was this node that stood still.
 		}
+		t.awake.Store(&stretch{awake.from, time.Now()})
 		t.g.clock.adjust(t.g.voterWalls(t.term))
 		t.drag.Store(int64(t.g.dragPerMiB()))
 		t.g.publishStatus()
@@ -153,47 +155,4 @@ func (t *tenure) append(data []byte, cuts []uint32) error {
 	}
 	g.raft.ApplyLog(raft.Log{Data: data, Extensions: g.clock.stamp(g.tuning.wall()).encode(cuts)}, 0)
 	return nil
-}
-
-// HandOver passes leadership to another voter, if this node has it and there is one.
-// The node stays a member, and its proposals go to the new leader.
-func (g *Group) HandOver(ctx context.Context) error {
-	var err error
-	for g.raft.State() == raft.Leader && len(g.voters()) > 1 {
-		if err = g.transferLeadership(ctx); errors.Is(err, errNoSuccessor) || ctx.Err() != nil {
-			return err
-		}
-		if err == nil {
-			return g.news.until(ctx, func() bool { return g.leader() != "" })
-		}
-		pause(ctx, 20*time.Millisecond, nil)
-	}
-	return nil
-}
-
-var errNoSuccessor = errors.New("no other voter is fit to take over as leader")
-
-func (g *Group) transferLeadership(ctx context.Context) error {
-	t, err := g.awaitTenure(ctx)
-	if err != nil {
-		return err
-	}
-	g.steering.Lock() // No new tenure begins meanwhile.
-	defer g.steering.Unlock()
-	t.end()
-	// A transfer to a peer that lags can block writes (hashicorp/raft issue 696).
-	// With proposals stopped, a healthy one catches up in a moment.
-	for deadline := time.Now().Add(raftTimeout); time.Now().Before(deadline) && ctx.Err() == nil; {
-		for _, m := range g.members() {
-			p := g.transport.Progress(m.ID)
-			if m.Voter && p.Term == t.term && p.Match == g.raft.LastIndex() && time.Since(p.Heard) < leaderSilence && g.mesh.Link(m.ID).Up() {
-				return await(ctx, g.raft.LeadershipTransferToServer(raft.ServerID(m.ID), label(m.ID, m.Name)))
-			}
-		}
-		if g.raft.State() != raft.Leader {
-			return nil
-		}
-		pause(ctx, time.Millisecond, nil)
-	}
-	return errNoSuccessor
 }

@@ -79,9 +79,12 @@ func pause(ctx context.Context, d time.Duration, wake <-chan struct{}) (woken bo
 
 // await gives up on a future when ctx ends, as some never resolve
 // (hashicorp/raft issue 498).
-func await(ctx context.Context, future raft.Future) error {
+func await(ctx context.Context, future raft.Future) error { return within(ctx, future.Error) }
+
+// within runs work to its end, but stops waiting for it when ctx ends.
+func within(ctx context.Context, work func() error) error {
 	done := make(chan error, 1)
-	go func() { done <- future.Error() }()
+	go func() { done <- work() }()
 	select {
 	case err := <-done:
 		return err

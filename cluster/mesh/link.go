@@ -49,7 +49,6 @@ func (l *Link) newConn(d *dialer) *grpc.ClientConn {
 		grpc.WithStaticConnWindowSize(window),
 		grpc.WithReadBufferSize(0),
 		grpc.WithWriteBufferSize(socketBuffer),
-		grpc.WithSharedWriteBuffer(true),
 		grpc.WithIdleTimeout(0),
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: pingAfter, Timeout: pingTimeout, PermitWithoutStream: true}),
 		grpc.WithConnectParams(grpc.ConnectParams{

@@ -70,6 +70,7 @@ type follower struct {
 
 	sending    sync.Mutex // Guards sent, and sending on the append stream.
 	sent       sent
+	sentUpTo   atomic.Uint64 // sent.lastIndex, for those who must not wait for the lock.
 	announced  atomic.Uint64 // The highest commit index sent on that stream.
 	announcing atomic.Bool   // A goroutine is on its way to announce.
 
@@ -128,6 +129,7 @@ func (f *follower) append(req *raft.AppendEntriesRequest) (*clusterpb.AppendResp
 	reply, err := f.roundTrip(req, last)
 	if err != nil {
 		e.drop()
+		f.forgetSent()
 		return nil, err
 	}
 	if !reply.Success {

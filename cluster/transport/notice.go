@@ -40,7 +40,7 @@ func (t *Transport) Committed(index uint64) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, f := range t.followers {
-		if f.announced.Load() < index && f.announcing.CompareAndSwap(false, true) {
+		if f.announced.Load() < min(index, f.sentUpTo.Load()) && f.announcing.CompareAndSwap(false, true) {
 			go f.announce() // Sending blocks if the follower is stuck.
 		}
 	}
@@ -72,6 +72,7 @@ func (f *follower) send(req *raft.AppendEntriesRequest) error {
 	f.sending.Lock()
 	defer f.sending.Unlock()
 	f.sent = end
+	f.sentUpTo.Store(end.lastIndex)
 	out.Commit = f.committable()
 	f.announced.Store(out.Commit)
 	return end.stream.Send(out)
@@ -95,4 +96,5 @@ func (f *follower) forgetSent() {
 	f.sending.Lock()
 	defer f.sending.Unlock()
 	f.sent = sent{}
+	f.sentUpTo.Store(0)
 }

@@ -192,7 +192,12 @@ func (t *Transport) follower(id string) *follower {
 
 // Progress returns what this node, as leader, last learned of a follower.
 func (t *Transport) Progress(id string) Progress {
-	f := t.follower(id)
+	t.mu.Lock()
+	f := t.followers[id]
+	t.mu.Unlock()
+	if f == nil {
+		return Progress{}
+	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return f.progress
