@@ -8,8 +8,10 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/status"
 
+	"warren/cluster/keys"
 	"warren/proto/clusterpb"
 )
 
@@ -42,6 +44,29 @@ func (g *Group) Ask(ctx context.Context, id string, question []byte) ([]byte, er
 
 func (s peerServer) Ask(_ context.Context, question *clusterpb.Opaque) (*clusterpb.Opaque, error) {
 	return &clusterpb.Opaque{Data: s.g.answer(question.Data)}, nil
+}
+
+// AskAt is Ask from outside the cluster, for whoever holds its secret: the node
+// at a cluster address answers the question.
+func AskAt(ctx context.Context, addr, secret string, question []byte) ([]byte, error) {
+	ring, err := keys.Derive(secret, nil)
+	if err != nil {
+		return nil, err
+	}
+	conn, err := grpc.NewClient("passthrough:///"+addr, grpc.WithTransportCredentials(credentials.NewTLS(ring.TLS())), grpc.WithNoProxy())
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
+	reply, err := clusterpb.NewLobbyClient(conn).Visit(ctx, &clusterpb.Opaque{Data: question})
+	if err != nil {
+		return nil, fmt.Errorf("no answer from the cluster port at %s: %s", addr, status.Convert(err).Message())
+	}
+	return reply.Data, nil
+}
+
+func (l *lobby) Visit(ctx context.Context, question *clusterpb.Opaque) (*clusterpb.Opaque, error) {
+	return peerServer{g: l.g}.Ask(ctx, question)
 }
 
 // askLeader makes a call on whoever leads, until one of them gives a verdict.

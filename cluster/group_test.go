@@ -63,6 +63,15 @@ func TestAsk(t *testing.T) {
 	}
 }
 
+func TestAskAtNeedsOnlyTheSecret(t *testing.T) {
+	addr := startRig(t, 1).nodes[0].cfg.BindAddr
+	if answer, err := AskAt(deadline(t), addr, testSecret, []byte("this")); string(answer) != "n1 heard this" {
+		t.Errorf("got %q, %v", answer, err)
+	}
+	_, err := AskAt(deadline(t), addr, "some other secret of enough length", nil)
+	wantError(t, err, "different cluster secret")
+}
+
 func TestMachineErrorStopsTheNode(t *testing.T) {
 	n := startLone(t)
 	broken := errors.New("out of order")

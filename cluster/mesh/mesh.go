@@ -152,6 +152,9 @@ func header(ctx context.Context, key string) string {
 }
 
 func (m *Mesh) admit(ctx context.Context, method string) error {
+	if method == clusterpb.Lobby_Visit_FullMethodName {
+		return nil
+	}
 	if to := header(ctx, toKey); to != m.cfg.ID {
 		return status.Errorf(codes.Unavailable, "node %s is no longer at this address", to)
 	}

@@ -1307,9 +1307,10 @@ const file_clusterpb_cluster_proto_rawDesc = "" +
 	"\aTestify\x12\x17.warren.cluster.Inquiry\x1a\x19.warren.cluster.Testimony\x125\n" +
 	"\x03Ask\x12\x16.warren.cluster.Opaque\x1a\x16.warren.cluster.Opaque\x128\n" +
 	"\x06Remove\x12\x17.warren.cluster.Removal\x1a\x15.warren.cluster.Empty\x12:\n" +
-	"\aBarrier\x12\x15.warren.cluster.Empty\x1a\x18.warren.cluster.Position2C\n" +
+	"\aBarrier\x12\x15.warren.cluster.Empty\x1a\x18.warren.cluster.Position2|\n" +
 	"\x05Lobby\x12:\n" +
-	"\x05Hello\x12\x18.warren.cluster.Greeting\x1a\x17.warren.cluster.WelcomeB\x18Z\x16warren/proto/clusterpbb\x06proto3"
+	"\x05Hello\x12\x18.warren.cluster.Greeting\x1a\x17.warren.cluster.Welcome\x127\n" +
+	"\x05Visit\x12\x16.warren.cluster.Opaque\x1a\x16.warren.cluster.OpaqueB\x18Z\x16warren/proto/clusterpbb\x06proto3"
 
 var (
 	file_clusterpb_cluster_proto_rawDescOnce sync.Once
@@ -1360,19 +1361,21 @@ var file_clusterpb_cluster_proto_depIdxs = []int32{
 	14, // 11: warren.cluster.Peer.Remove:input_type -> warren.cluster.Removal
 	0,  // 12: warren.cluster.Peer.Barrier:input_type -> warren.cluster.Empty
 	16, // 13: warren.cluster.Lobby.Hello:input_type -> warren.cluster.Greeting
-	4,  // 14: warren.cluster.Raft.Append:output_type -> warren.cluster.AppendResponse
-	4,  // 15: warren.cluster.Raft.Heartbeat:output_type -> warren.cluster.AppendResponse
-	6,  // 16: warren.cluster.Raft.Vote:output_type -> warren.cluster.VoteResponse
-	0,  // 17: warren.cluster.Raft.Nominate:output_type -> warren.cluster.Empty
-	4,  // 18: warren.cluster.Raft.InstallSnapshot:output_type -> warren.cluster.AppendResponse
-	0,  // 19: warren.cluster.Peer.Propose:output_type -> warren.cluster.Empty
-	12, // 20: warren.cluster.Peer.Testify:output_type -> warren.cluster.Testimony
-	13, // 21: warren.cluster.Peer.Ask:output_type -> warren.cluster.Opaque
-	0,  // 22: warren.cluster.Peer.Remove:output_type -> warren.cluster.Empty
-	15, // 23: warren.cluster.Peer.Barrier:output_type -> warren.cluster.Position
-	17, // 24: warren.cluster.Lobby.Hello:output_type -> warren.cluster.Welcome
-	14, // [14:25] is the sub-list for method output_type
-	3,  // [3:14] is the sub-list for method input_type
+	13, // 14: warren.cluster.Lobby.Visit:input_type -> warren.cluster.Opaque
+	4,  // 15: warren.cluster.Raft.Append:output_type -> warren.cluster.AppendResponse
+	4,  // 16: warren.cluster.Raft.Heartbeat:output_type -> warren.cluster.AppendResponse
+	6,  // 17: warren.cluster.Raft.Vote:output_type -> warren.cluster.VoteResponse
+	0,  // 18: warren.cluster.Raft.Nominate:output_type -> warren.cluster.Empty
+	4,  // 19: warren.cluster.Raft.InstallSnapshot:output_type -> warren.cluster.AppendResponse
+	0,  // 20: warren.cluster.Peer.Propose:output_type -> warren.cluster.Empty
+	12, // 21: warren.cluster.Peer.Testify:output_type -> warren.cluster.Testimony
+	13, // 22: warren.cluster.Peer.Ask:output_type -> warren.cluster.Opaque
+	0,  // 23: warren.cluster.Peer.Remove:output_type -> warren.cluster.Empty
+	15, // 24: warren.cluster.Peer.Barrier:output_type -> warren.cluster.Position
+	17, // 25: warren.cluster.Lobby.Hello:output_type -> warren.cluster.Welcome
+	13, // 26: warren.cluster.Lobby.Visit:output_type -> warren.cluster.Opaque
+	15, // [15:27] is the sub-list for method output_type
+	3,  // [3:15] is the sub-list for method input_type
 	3,  // [3:3] is the sub-list for extension type_name
 	3,  // [3:3] is the sub-list for extension extendee
 	0,  // [0:3] is the sub-list for field type_name

@@ -532,6 +532,7 @@ var Peer_ServiceDesc = grpc.ServiceDesc{
 
 const (
 	Lobby_Hello_FullMethodName = "/warren.cluster.Lobby/Hello"
+	Lobby_Visit_FullMethodName = "/warren.cluster.Lobby/Visit"
 )
 
 // LobbyClient is the client API for Lobby service.
@@ -541,6 +542,8 @@ const (
 // Lobby is open to nodes that hold the secret but are not members.
 type LobbyClient interface {
 	Hello(ctx context.Context, in *Greeting, opts ...grpc.CallOption) (*Welcome, error)
+	// Visit is Ask from an operator's tool, which knows no IDs and names no target.
+	Visit(ctx context.Context, in *Opaque, opts ...grpc.CallOption) (*Opaque, error)
 }
 
 type lobbyClient struct {
@@ -561,6 +564,16 @@ func (c *lobbyClient) Hello(ctx context.Context, in *Greeting, opts ...grpc.Call
 	return out, nil
 }
 
+func (c *lobbyClient) Visit(ctx context.Context, in *Opaque, opts ...grpc.CallOption) (*Opaque, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Opaque)
+	err := c.cc.Invoke(ctx, Lobby_Visit_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // LobbyServer is the server API for Lobby service.
 // All implementations must embed UnimplementedLobbyServer
 // for forward compatibility.
@@ -568,6 +581,8 @@ func (c *lobbyClient) Hello(ctx context.Context, in *Greeting, opts ...grpc.Call
 // Lobby is open to nodes that hold the secret but are not members.
 type LobbyServer interface {
 	Hello(context.Context, *Greeting) (*Welcome, error)
+	// Visit is Ask from an operator's tool, which knows no IDs and names no target.
+	Visit(context.Context, *Opaque) (*Opaque, error)
 	mustEmbedUnimplementedLobbyServer()
 }
 
@@ -580,6 +595,9 @@ type UnimplementedLobbyServer struct{}
 
 func (UnimplementedLobbyServer) Hello(context.Context, *Greeting) (*Welcome, error) {
 	return nil, status.Error(codes.Unimplemented, "method Hello not implemented")
+}
+func (UnimplementedLobbyServer) Visit(context.Context, *Opaque) (*Opaque, error) {
+	return nil, status.Error(codes.Unimplemented, "method Visit not implemented")
 }
 func (UnimplementedLobbyServer) mustEmbedUnimplementedLobbyServer() {}
 func (UnimplementedLobbyServer) testEmbeddedByValue()               {}
@@ -620,6 +638,24 @@ func _Lobby_Hello_Handler(srv interface{}, ctx context.Context, dec func(interfa
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Lobby_Visit_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(Opaque)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(LobbyServer).Visit(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Lobby_Visit_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(LobbyServer).Visit(ctx, req.(*Opaque))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // Lobby_ServiceDesc is the grpc.ServiceDesc for Lobby service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -630,6 +666,10 @@ var Lobby_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Hello",
 			Handler:    _Lobby_Hello_Handler,
+		},
+		{
+			MethodName: "Visit",
+			Handler:    _Lobby_Visit_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},
