@@ -2,7 +2,7 @@
 TOOLS ?= $(CURDIR)/.local/tools
 RACE := $(shell command -v "$$(go env CC)" >/dev/null 2>&1 && [ "$$(go env CGO_ENABLED)" = 1 ] && echo -race)
 
-.PHONY: build run test lint generate
+.PHONY: build run cluster test lint generate
 
 build:
 	CGO_ENABLED=0 go build -o bin/warren ./cmd/warren
@@ -10,8 +10,12 @@ build:
 run: build
 	bin/warren serve
 
+cluster: build
+	@deploy/local-cluster.sh bin/warren .local/cluster
+
+# -count=1 because Go's test cache cannot see the source of the binary that test/ runs.
 test:
-	go test $(RACE) -timeout 15m ./...
+	go test $(RACE) -count=1 -timeout 15m ./...
 
 lint: $(TOOLS)/golangci-lint
 	go vet ./...

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"warren/cmd/internal/bench"
+	"warren/cmd/internal/serve"
 )
 
 func main() {
@@ -30,5 +31,6 @@ func rootCommand() *cobra.Command {
 		SilenceUsage:  true,
 	}
 	root.AddCommand(bench.Command())
+	root.AddCommand(serve.Command())
 	return root
 }

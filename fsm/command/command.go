@@ -82,6 +82,9 @@ type Command struct {
 
 const headerSize = 1 + 1 + 4 // Op, flags and payload length; the handle follows as a varint.
 
+// MaxSize returns the most that Append will add.
+func (c Command) MaxSize() int { return headerSize + binary.MaxVarintLen64 + len(c.Payload) }
+
 // Append encodes c.
 func (c Command) Append(dst []byte) []byte {
 	return append(appendHeader(dst, c, len(c.Payload)), c.Payload...)

@@ -10,7 +10,7 @@ import (
 
 const (
 	minSizeLog = 9
-	maxSizeLog = 22 // Larger buffers are left to the collector.
+	maxSizeLog = 25 // Larger buffers are left to the collector.
 )
 
 // Each pool holds pointers to the first byte, since a slice in an interface would be allocated.

@@ -1,0 +1,51 @@
+// Package amqp serves AMQP 0-9-1 clients. It decides little: a connection checks what its client
+// sends and turns it into commands, and turns the state machine's effects back into frames.
+//
+// Each connection has one goroutine that reads, and one that writes while there is output.
+package amqp
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"sync"
+	"time"
+
+	"warren/amqpwire"
+	"warren/node/auth"
+	"warren/node/replica"
+)
+
+// Server serves clients from one node's replica.
+type Server struct {
+	Replica        *replica.Replica
+	Auth           *auth.Authenticator
+	MaxMessageSize int
+	Logger         *slog.Logger
+}
+
+var errShutdown = amqpwire.Errorf(amqpwire.ConnectionForced, "broker forced connection closure with reason 'shutdown'")
+
+// Serve accepts clients until ctx ends. It then finishes their pending confirms, closes them with
+// CONNECTION_FORCED and waits for them to go.
+func (s *Server) Serve(ctx context.Context, listener net.Listener) {
+	var connections sync.WaitGroup
+	defer connections.Wait()
+	clients, closeClients := context.WithCancelCause(context.WithoutCancel(ctx))
+	defer closeClients(errShutdown)
+	defer context.AfterFunc(ctx, func() { listener.Close() })()
+	for {
+		socket, err := listener.Accept()
+		switch {
+		case err == nil:
+			connections.Go(func() { serve(clients, s, socket) })
+		case errors.Is(err, net.ErrClosed):
+			return
+		default:
+			// Most likely out of file descriptors, until some client leaves.
+			s.Logger.Warn("cannot accept a client", "error", err)
+			time.Sleep(time.Second)
+		}
+	}
+}

@@ -1,0 +1,77 @@
+package node
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"unicode/utf8"
+
+	"warren/cluster"
+	"warren/node/auth"
+	"warren/node/listen"
+	"warren/node/resources"
+	"warren/proto/commandpb"
+)
+
+// maxMessageSizeLimit keeps the largest transaction within what one log entry can hold.
+const maxMessageSizeLimit = 60 << 20
+
+// Config is all that a node is told at start.
+type Config struct {
+	Cluster cluster.Config
+
+	// An empty address opens no port.
+	AMQPAddr, AMQPSAddr string
+	HTTPAddr, HTTPSAddr string
+
+	TLS     listen.TLSFiles
+	Proxies []string
+
+	MaxMessageSize int
+	Limits         resources.Limits
+
+	// The first user and virtual host of a new cluster. With no user it is guest, who may log in
+	// from loopback only.
+	DefaultUser, DefaultPassword, DefaultVHost string
+
+	Logger *slog.Logger
+}
+
+func (c *Config) validate() error {
+	switch {
+	case c.MaxMessageSize < 1 || c.MaxMessageSize > maxMessageSizeLimit:
+		return fmt.Errorf("--max-message-size must be between 1 byte and %d MiB", maxMessageSizeLimit>>20)
+	case c.DefaultUser != "" && c.DefaultPassword == "":
+		return errors.New("a default user needs a password: set WARREN_DEFAULT_PASS")
+	case c.Cluster.Name == "" || c.DefaultVHost == "":
+		return errors.New("--node-name and --default-vhost must not be empty")
+	case !utf8.ValidString(c.Cluster.Name + " " + c.DefaultUser + " " + c.DefaultVHost):
+		return errors.New("--node-name, --default-user and --default-vhost must be UTF-8")
+	case c.TLS != listen.TLSFiles{} && !c.usesTLS():
+		return errors.New("TLS files are given but no port uses them: set --amqps-addr or --https-addr")
+	}
+	return nil
+}
+
+func (c *Config) usesTLS() bool { return c.AMQPSAddr != "" || c.HTTPSAddr != "" }
+
+func (c *Config) founding() (*commandpb.Founding, error) {
+	f := &commandpb.Founding{
+		Vhost:       c.DefaultVHost,
+		User:        c.DefaultUser,
+		ClusterName: "warren@" + c.Cluster.Name,
+		CookieKey:   make([]byte, 32),
+	}
+	rand.Read(f.CookieKey)
+	password := c.DefaultPassword
+	if f.User == "" {
+		f.User, f.LoopbackOnly = "guest", true
+	}
+	if password == "" {
+		password = "guest"
+	}
+	var err error
+	f.BcryptHash, err = auth.HashPassword(password)
+	return f, err
+}

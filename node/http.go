@@ -1,0 +1,55 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// httpShutdownTimeout is how long requests may take to finish when the node stops.
+const httpShutdownTimeout = time.Second
+
+func (n *node) routes() http.Handler {
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /readyz", n.readyz)
+	return mux
+}
+
+func (n *node) readyz(w http.ResponseWriter, _ *http.Request) {
+	if n.stopping.Load() || !n.replica.Ready() {
+		http.Error(w, "not ready", http.StatusServiceUnavailable)
+		return
+	}
+	_, _ = io.WriteString(w, "ready\n")
+}
+
+func (n *node) serveHTTP(ctx context.Context) error {
+	server := &http.Server{
+		Handler:           n.routes(),
+		ReadHeaderTimeout: 10 * time.Second,
+		IdleTimeout:       2 * time.Minute,
+		BaseContext:       func(net.Listener) context.Context { return ctx },
+		// It logs what clients get wrong, such as failed TLS handshakes.
+		ErrorLog: slog.NewLogLogger(n.config.Logger.Handler(), slog.LevelInfo),
+	}
+	listeners, ctx := errgroup.WithContext(ctx)
+	for _, listener := range n.ports.http {
+		listeners.Go(func() error { return server.Serve(listener) })
+	}
+	<-ctx.Done()
+	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), httpShutdownTimeout)
+	defer cancel()
+	if server.Shutdown(grace) != nil {
+		server.Close()
+	}
+	if err := listeners.Wait(); !errors.Is(err, http.ErrServerClosed) {
+		return err
+	}
+	return nil
+}

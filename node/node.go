@@ -1,0 +1,119 @@
+// Package node wires one running node together: its replica, its AMQP server and its HTTP server.
+package node
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"warren/cluster"
+	"warren/node/amqp"
+	"warren/node/auth"
+	"warren/node/replica"
+	"warren/node/resources"
+	"warren/node/version"
+)
+
+// handOverTimeout bounds the wait for another node to take the lead at shutdown.
+const handOverTimeout = 3 * time.Second
+
+type node struct {
+	config   *Config
+	replica  *replica.Replica
+	auth     *auth.Authenticator
+	monitor  *resources.Monitor
+	ports    *ports
+	stopping atomic.Bool
+}
+
+// Run runs a node until it fails, or until ctx ends and it has shut down in order.
+func Run(ctx context.Context, config Config) (err error) {
+	if err := config.validate(); err != nil {
+		return err
+	}
+	peers := new(replica.Peers)
+	config.Cluster.Answer, config.Cluster.Logger = peers.Serve, config.Logger
+	group, err := cluster.Open(config.Cluster)
+	if err != nil {
+		return err
+	}
+	defer func() {
+		if closeErr := group.Close(); err == nil {
+			err = closeErr
+		}
+	}()
+
+	n := &node{config: &config}
+	if n.ports, err = openPorts(&config); err != nil {
+		return err
+	}
+	defer n.ports.close()
+	if n.monitor, err = resources.NewMonitor(config.Cluster.DataDir, config.Limits, config.Logger); err != nil {
+		return err
+	}
+	n.replica = replica.New(group, replica.Config{
+		NodeName: config.Cluster.Name, Founding: config.founding, Peers: peers, Logger: config.Logger,
+	})
+	n.auth = auth.New(n.replica.Access, config.Logger)
+	if err := n.replica.Start(); err != nil {
+		return err
+	}
+	config.Logger.Info("started", append([]any{"version", version.Version, "node", config.Cluster.Name}, n.ports.logged...)...)
+	return n.run(ctx)
+}
+
+var errStopRequested = errors.New("stop requested")
+
+func (n *node) run(stop context.Context) error {
+	// The replica outlives the request to stop, since closing clients in order needs it.
+	tasks, ctx := errgroup.WithContext(context.WithoutCancel(stop))
+	tasks.Go(func() error { return n.replica.Run(ctx) })
+	tasks.Go(func() error { return n.monitor.Run(ctx, n.replica.ReportAlarm) })
+	tasks.Go(func() error { return n.serveHTTP(ctx) })
+	tasks.Go(func() error { return n.serveClients(ctx, stop) })
+	tasks.Go(func() error {
+		select {
+		case err := <-n.replica.Group().Failed():
+			return err
+		case <-ctx.Done():
+			return nil
+		}
+	})
+	if err := tasks.Wait(); !errors.Is(err, errStopRequested) {
+		return err
+	}
+	n.config.Logger.Info("stopped")
+	return nil
+}
+
+// serveClients returns once all AMQP clients are closed. When asked to stop it first gives up the
+// lead, so that their pending confirms, and the other nodes' clients, see no election.
+func (n *node) serveClients(ctx, stop context.Context) error {
+	server := &amqp.Server{
+		Replica: n.replica, Auth: n.auth, MaxMessageSize: n.config.MaxMessageSize, Logger: n.config.Logger,
+	}
+	var listeners sync.WaitGroup
+	defer listeners.Wait()
+	serving, closeClients := context.WithCancel(ctx)
+	defer closeClients()
+	for _, listener := range n.ports.amqp {
+		listeners.Go(func() { server.Serve(serving, listener) })
+	}
+
+	select {
+	case <-ctx.Done():
+		return nil
+	case <-stop.Done():
+	}
+	n.stopping.Store(true)
+	handOver, cancel := context.WithTimeout(ctx, handOverTimeout)
+	defer cancel()
+	if err := n.replica.Group().HandOver(handOver); err != nil {
+		n.config.Logger.Warn("could not hand over the lead", "error", err)
+	}
+	return errStopRequested
+}

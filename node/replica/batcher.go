@@ -1,0 +1,190 @@
+package replica
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"warren/fsm/command"
+	"warren/node/buffers"
+)
+
+const (
+	// With two batches in flight one can travel while the other syncs. Commands gather
+	// meanwhile, so batches grow with the load and no timer is needed.
+	maxBatchesInFlight = 2
+
+	// A batch ends with the command that takes it past its budget.
+	maxBatchBytes = 1 << 20
+	// maxBatchEnqueues shrinks the budget while messages fan out widely, so that no entry holds
+	// up apply for long.
+	maxBatchEnqueues = 1 << 16
+	// restingBatchBytes is the budget after small entries, when the fan-out to come is unknown.
+	restingBatchBytes = 128 << 10
+
+	// Past these, Source.Wait blocks until waiting commands have been sent.
+	maxSourceBytes  = 1 << 20
+	maxWaitingBytes = 32 << 20
+)
+
+// batcher packs the commands of all sources into numbered batches, and keeps each batch until
+// this node has applied it.
+type batcher struct {
+	epoch   command.Epoch
+	propose func([]byte) // Called under mu, which keeps batches in order.
+
+	mu           sync.Mutex
+	turns        []*Source // Those with commands waiting, the next to be served first.
+	waitingBytes int
+	roomFreed    chan struct{} // Non-nil while someone waits.
+	budget       int
+
+	inFlight     [][]byte
+	lastApplied  uint64    // The sequence before inFlight[0].
+	lastProgress time.Time // When the oldest batch in flight began its current wait.
+
+	parts [][]byte // Reused by seal.
+	spent [][]byte // Likewise.
+}
+
+func newBatcher(epoch command.Epoch, propose func([]byte)) *batcher {
+	return &batcher{epoch: epoch, propose: propose, budget: restingBatchBytes}
+}
+
+// Source is a stream of commands that keep their order. Sources take turns in filling batches,
+// so a flooding publisher delays neither acks nor other publishers.
+type Source struct {
+	batcher *batcher
+
+	// Guarded by batcher.mu.
+	buffers [][]byte
+	taken   int // Bytes of buffers[0] that are in a batch already.
+	bytes   int
+}
+
+// Submit queues encoded commands, and takes over their buffer. It never blocks.
+func (s *Source) Submit(commands []byte) {
+	if len(commands) == 0 {
+		return
+	}
+	b := s.batcher
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if s.bytes == 0 {
+		b.turns = append(b.turns, s)
+	}
+	s.buffers = append(s.buffers, commands)
+	s.bytes += len(commands)
+	b.waitingBytes += len(commands)
+	b.send()
+}
+
+// Wait blocks while too many of the source's commands wait for a batch. For a publisher it also
+// blocks while too many of the whole node's do.
+func (s *Source) Wait(ctx context.Context, publisher bool) error {
+	for {
+		freed := s.lackOfRoom(publisher)
+		if freed == nil {
+			return nil
+		}
+		select {
+		case <-freed:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}
+
+// lackOfRoom returns nil if there is room, or else a channel that closes when there may be.
+func (s *Source) lackOfRoom(publisher bool) <-chan struct{} {
+	b := s.batcher
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if s.bytes < maxSourceBytes && (!publisher || b.waitingBytes < maxWaitingBytes) {
+		return nil
+	}
+	if b.roomFreed == nil {
+		b.roomFreed = make(chan struct{})
+	}
+	return b.roomFreed
+}
+
+// applied notes that the machine has taken every batch up to sequence, the latest in an entry
+// of the given size that caused so many enqueues.
+func (b *batcher) applied(sequence uint64, entryBytes int, enqueues uint64) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if sequence <= b.lastApplied {
+		return
+	}
+	left := copy(b.inFlight, b.inFlight[sequence-b.lastApplied:])
+	clear(b.inFlight[left:])
+	b.inFlight, b.lastApplied, b.lastProgress = b.inFlight[:left], sequence, time.Now()
+
+	if enqueues > 0 {
+		affordable := int(uint64(entryBytes) * maxBatchEnqueues / enqueues)
+		b.budget = max(1, min(affordable, maxBatchBytes, max(restingBatchBytes, 16*entryBytes)))
+	} else {
+		b.budget = max(b.budget, min(2*entryBytes, maxBatchBytes))
+	}
+	b.send()
+}
+
+// resend proposes the batches in flight again if the oldest has waited for patience. The
+// machine ignores those that it has had.
+func (b *batcher) resend(patience time.Duration) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if time.Since(b.lastProgress) < patience {
+		return
+	}
+	b.lastProgress = time.Now()
+	for _, batch := range b.inFlight {
+		b.propose(batch)
+	}
+}
+
+func (b *batcher) send() {
+	for len(b.turns) > 0 && len(b.inFlight) < maxBatchesInFlight {
+		if len(b.inFlight) == 0 {
+			b.lastProgress = time.Now()
+		}
+		batch := b.seal(b.lastApplied + uint64(len(b.inFlight)) + 1)
+		b.inFlight = append(b.inFlight, batch)
+		b.propose(batch)
+		if b.roomFreed != nil {
+			close(b.roomFreed)
+			b.roomFreed = nil
+		}
+	}
+}
+
+// seal makes a batch, taking up to one buffer from each source in turn.
+func (b *batcher) seal(sequence uint64) []byte {
+	parts, spent := b.parts[:0], b.spent[:0]
+	for room := b.budget; room > 0 && len(b.turns) > 0; {
+		s := b.turns[0]
+		b.turns[0], b.turns = nil, b.turns[1:]
+
+		buffer := s.buffers[0]
+		part := command.Prefix(buffer[s.taken:], room)
+		parts = append(parts, part)
+		if s.taken += len(part); s.taken == len(buffer) {
+			spent = append(spent, buffer)
+			s.buffers[0], s.buffers, s.taken = nil, s.buffers[1:], 0
+		}
+		room -= len(part)
+		b.waitingBytes -= len(part)
+		if s.bytes -= len(part); s.bytes > 0 {
+			b.turns = append(b.turns, s)
+		}
+	}
+	batch := command.EncodeBatch(b.epoch, sequence, parts...)
+	for _, buffer := range spent {
+		buffers.Release(buffer)
+	}
+	clear(parts)
+	clear(spent)
+	b.parts, b.spent = parts, spent
+	return batch
+}

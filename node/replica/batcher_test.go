@@ -1,0 +1,139 @@
+package replica
+
+import (
+	"context"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"warren/fsm/command"
+)
+
+// recorder stands in for the group.
+type recorder struct {
+	t       *testing.T
+	batcher *batcher
+	batches []command.Proposal
+}
+
+func newRecorder(t *testing.T) *recorder {
+	r := &recorder{t: t}
+	r.batcher = newBatcher(7, func(encoded []byte) {
+		batch, err := command.ParseProposal(encoded)
+		if err != nil {
+			t.Fatal(err)
+		}
+		r.batches = append(r.batches, batch)
+	})
+	return r
+}
+
+func (r *recorder) source() *Source { return &Source{batcher: r.batcher} }
+
+// fillFlight makes later commands wait.
+func (r *recorder) fillFlight() {
+	for range maxBatchesInFlight {
+		r.source().Submit(commands(0, 0))
+	}
+}
+
+func (r *recorder) handles(batch int) (handles []command.Handle) {
+	for rest := r.batches[batch].Commands; len(rest) > 0; {
+		c, next, err := command.Next(rest)
+		if err != nil {
+			r.t.Fatal(err)
+		}
+		handles, rest = append(handles, c.Handle), next
+	}
+	return handles
+}
+
+func (r *recorder) sequences() (sequences []uint64) {
+	for _, batch := range r.batches {
+		sequences = append(sequences, batch.Sequence)
+	}
+	return sequences
+}
+
+func commands(size int, handles ...command.Handle) (encoded []byte) {
+	for _, h := range handles {
+		encoded = command.Command{Op: command.Publish, Handle: h, Payload: make([]byte, size)}.Append(encoded)
+	}
+	return encoded
+}
+
+func TestCommandsGatherOnlyWhileBatchesAreInFlight(t *testing.T) {
+	r := newRecorder(t)
+	s := r.source()
+	for h := range command.Handle(5) {
+		s.Submit(commands(10, h))
+	}
+	if got := r.sequences(); !slices.Equal(got, []uint64{1, 2}) {
+		t.Fatalf("sent %v before any was applied", got)
+	}
+	r.batcher.applied(1, 10, 1)
+	if got := r.handles(2); !slices.Equal(got, []command.Handle{2, 3, 4}) {
+		t.Errorf("the third batch holds %v", got)
+	}
+}
+
+func TestAFloodDoesNotDelayAnotherSource(t *testing.T) {
+	r := newRecorder(t)
+	r.fillFlight()
+	flood := r.source()
+	for range 100 {
+		flood.Submit(commands(restingBatchBytes/2, 1))
+	}
+	r.source().Submit(commands(10, 2))
+	r.batcher.applied(1, 10, 1)
+	if got := r.handles(2); !slices.Equal(got, []command.Handle{1, 2, 1}) {
+		t.Errorf("the next batch holds %v", got)
+	}
+}
+
+func TestWideFanOutShrinksBatchesAndKeepsOrder(t *testing.T) {
+	r := newRecorder(t)
+	r.fillFlight()
+	r.source().Submit(commands(93, 1, 2, 3, 4, 5)) // 100 bytes each.
+	r.batcher.applied(2, 100, maxBatchEnqueues/2)
+	if first, second := r.handles(2), r.handles(3); !slices.Equal(first, []command.Handle{1, 2}) || !slices.Equal(second, []command.Handle{3, 4}) {
+		t.Errorf("the batches hold %v and %v", first, second)
+	}
+}
+
+func TestResendRepeatsWhatIsNotApplied(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRecorder(t)
+		r.fillFlight()
+		r.batcher.applied(1, 10, 0)
+		r.batcher.resend(time.Second)
+		time.Sleep(time.Second)
+		r.batcher.resend(time.Second)
+		if got := r.sequences(); !slices.Equal(got, []uint64{1, 2, 2}) {
+			t.Errorf("sent %v", got)
+		}
+	})
+}
+
+func TestAFullSourceWaitsUntilItsCommandsAreSent(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRecorder(t)
+		r.fillFlight()
+		full := r.source()
+		full.Submit(commands(maxWaitingBytes, 1))
+		if err := r.source().Wait(t.Context(), false); err != nil {
+			t.Fatalf("a consumer was held up: %v", err)
+		}
+		returned := make(chan error, 2)
+		go func() { returned <- full.Wait(context.Background(), false) }()
+		go func() { returned <- r.source().Wait(context.Background(), true) }()
+		if synctest.Wait(); len(returned) != 0 {
+			t.Fatal("Wait returned without room")
+		}
+		r.batcher.applied(1, 10, 0)
+		if synctest.Wait(); len(returned) != 2 {
+			t.Error("Wait did not return once there was room")
+		}
+	})
+}

@@ -1,0 +1,37 @@
+package replica
+
+import (
+	"bytes"
+	"context"
+	"sync"
+)
+
+// Peers routes questions between nodes by topic. The zero value is ready for use.
+type Peers struct {
+	answerers sync.Map // Topic to func([]byte) []byte.
+}
+
+// Answer makes answer serve this node's questions on a topic.
+func (p *Peers) Answer(topic string, answer func(question []byte) []byte) {
+	p.answerers.Store(topic, answer)
+}
+
+// Serve answers a question that the group has received. An unknown topic, as from a newer
+// build, gets an empty answer.
+func (p *Peers) Serve(request []byte) []byte {
+	topic, question, _ := bytes.Cut(request, []byte{0})
+	if answer, ok := p.answerers.Load(string(topic)); ok {
+		return answer.(func([]byte) []byte)(question)
+	}
+	return nil
+}
+
+// Answer makes answer serve this node's questions on a topic.
+func (r *Replica) Answer(topic string, answer func(question []byte) []byte) {
+	r.config.Peers.Answer(topic, answer)
+}
+
+// Ask puts a question to a member, which may be this node.
+func (r *Replica) Ask(ctx context.Context, nodeID, topic string, question []byte) ([]byte, error) {
+	return r.group.Ask(ctx, nodeID, append([]byte(topic+"\x00"), question...))
+}

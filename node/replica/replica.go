@@ -1,0 +1,222 @@
+// Package replica joins the state machine to the Raft group. It applies the log, keeps this
+// node's epoch open, sends its commands in batches and hands effects to whoever awaits them.
+package replica
+
+import (
+	"context"
+	"io"
+	"iter"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+
+	"warren/cluster"
+	"warren/fsm"
+	"warren/fsm/access"
+	"warren/fsm/command"
+	"warren/proto/commandpb"
+)
+
+// Config is what a Replica needs beside its group.
+type Config struct {
+	NodeName string
+	// Founding is called only if this node is the one to found a new cluster.
+	Founding func() (*commandpb.Founding, error)
+	Peers    *Peers
+	Logger   *slog.Logger
+}
+
+// Replica is this node's copy of the broker's state.
+type Replica struct {
+	config Config
+	group  *cluster.Group
+
+	mu      sync.RWMutex
+	machine *fsm.Machine
+	index   uint64 // Of the last entry applied.
+
+	effects []fsm.Effect // Reused by Apply.
+
+	// Read for every message, so kept outside the lock.
+	access atomic.Pointer[access.State]
+	alarm  atomic.Pointer[Alarm]
+
+	session   atomic.Pointer[Session] // The latest; it may have ended.
+	candidate atomic.Uint64           // The epoch that the node is trying to open.
+
+	epochOpened   signal // Some node's epoch.
+	deadlineMoved signal
+}
+
+// New returns a replica of the empty state. Start must follow.
+func New(group *cluster.Group, config Config) *Replica {
+	r := &Replica{
+		config:        config,
+		group:         group,
+		machine:       fsm.New(bodies{group}),
+		epochOpened:   newSignal(),
+		deadlineMoved: newSignal(),
+	}
+	r.publishState()
+	config.Peers.Answer(servedTopic, r.answerServed)
+	return r
+}
+
+// Start loads the stored state and joins the group.
+func (r *Replica) Start() error { return r.group.Start(applier{r}) }
+
+// Run keeps an epoch open, and does the leader's duties while this node leads, until ctx ends.
+func (r *Replica) Run(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(ctx)
+	var duties sync.WaitGroup
+	defer duties.Wait()
+	defer cancel()
+	duties.Go(func() { r.lead(ctx) })
+	return r.keepEpoch(ctx)
+}
+
+// View calls read with the machine, which it must neither change nor keep. Apply waits
+// meanwhile.
+func (r *Replica) View(read func(*fsm.Machine)) {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	read(r.machine)
+}
+
+// Access returns the current users, virtual hosts and permissions.
+func (r *Replica) Access() *access.State { return r.access.Load() }
+
+// Group returns the Raft group.
+func (r *Replica) Group() *cluster.Group { return r.group }
+
+// Load sets into to the message of a delivery. It returns cluster.ErrReclaimed if the message
+// has died since.
+func (r *Replica) Load(d *fsm.Delivery, into *command.Message) error {
+	stored, err := r.group.Read(cluster.Ref(d.Ref))
+	if err != nil {
+		return err
+	}
+	return d.Render(stored, into)
+}
+
+// publishState refreshes what is read without the lock.
+func (r *Replica) publishState() {
+	r.access.Store(r.machine.Access())
+	r.setAlarm(r.machine.Alarm())
+}
+
+// applier is the group's side of a Replica. One goroutine calls Apply, Snapshot and Restore,
+// so it reads the machine without the lock.
+type applier struct{ *Replica }
+
+// maxKeptEffects bounds the buffer that a burst leaves behind.
+const maxKeptEffects = 1 << 15
+
+func (r applier) Apply(entry cluster.Entry) error {
+	openings, enqueues := r.machine.Openings(), r.machine.Enqueues()
+	effects, err := r.applyProposals(entry)
+	if err != nil {
+		return err
+	}
+	r.publishState()
+	if session := r.session.Load(); session != nil {
+		session.dispatch(effects)
+		if epoch, live := r.machine.Epoch(session.epoch); live {
+			session.batches.applied(epoch.Sequence, len(entry.Data), r.machine.Enqueues()-enqueues)
+		} else {
+			session.end(errEpochEnded)
+		}
+	}
+	r.logNotices(effects)
+	if r.machine.Openings() != openings {
+		r.epochOpened.raise()
+	}
+	if _, ok := r.machine.NextDeadline(); ok {
+		r.deadlineMoved.raise()
+	}
+	clear(effects)
+	if r.effects = effects[:0]; cap(effects) > maxKeptEffects && len(effects) < maxKeptEffects/8 {
+		r.effects = nil
+	}
+	return nil
+}
+
+func (r applier) applyProposals(entry cluster.Entry) (effects []fsm.Effect, err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.index = entry.Index
+	effects = r.effects
+	for offset, proposal := range entry.Proposals() {
+		at := fsm.Meta{Index: entry.Index, Offset: offset, Time: entry.Time, Wall: entry.Wall}
+		if effects, err = r.machine.Apply(at, proposal, effects); err != nil {
+			return nil, err
+		}
+	}
+	return effects, nil
+}
+
+// logNotices logs on the leader only, and not while it replays its log at start.
+func (r applier) logNotices(effects []fsm.Effect) {
+	for i := range effects {
+		if effects[i].Kind != fsm.Notice {
+			continue
+		}
+		if p, ok := effects[i].Detail.(*fsm.Parked); ok && r.session.Load() != nil && r.group.Status().Leading {
+			r.config.Logger.Warn("a queue has parked its first message",
+				"vhost", p.VHost, "queue", p.Queue, "parked_in", p.ParkingQueue, "reason", p.Reason)
+		}
+	}
+}
+
+func (r applier) Snapshot() cluster.Snapshot {
+	r.mu.Lock() // Sharing its memory with a snapshot changes the machine.
+	defer r.mu.Unlock()
+	return snapshot{r.machine.Snapshot()}
+}
+
+func (r applier) Restore(src io.Reader) error {
+	if session := r.session.Load(); session != nil {
+		session.end(errFellBehind)
+	}
+	machine, err := fsm.Restore(src, bodies{r.group})
+	if err != nil {
+		return err
+	}
+	r.mu.Lock()
+	r.machine = machine
+	r.mu.Unlock()
+	r.publishState()
+	r.epochOpened.raise()
+	return nil
+}
+
+func (r applier) LiveBytes() (n int64) {
+	r.View(func(m *fsm.Machine) { n = m.LiveBytes() })
+	return n
+}
+
+// The machine and the group know nothing of each other, so each has its own Ref.
+
+type bodies struct{ group *cluster.Group }
+
+func (b bodies) Read(ref fsm.Ref) ([]byte, error) { return b.group.Read(cluster.Ref(ref)) }
+
+type snapshot struct{ *fsm.Snapshot }
+
+func (s snapshot) Refs() iter.Seq[cluster.Ref] {
+	return func(yield func(cluster.Ref) bool) {
+		s.Snapshot.Refs()(func(ref fsm.Ref) bool { return yield(cluster.Ref(ref)) })
+	}
+}
+
+// signal wakes one goroutine, however often it is raised meanwhile.
+type signal chan struct{}
+
+func newSignal() signal { return make(signal, 1) }
+
+func (s signal) raise() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}

@@ -1,0 +1,108 @@
+package replica
+
+import (
+	"context"
+	"fmt"
+	"sync"
+
+	"google.golang.org/protobuf/proto"
+
+	"warren/fsm"
+	"warren/fsm/command"
+)
+
+// Sync returns once the replica holds all that was committed before the call.
+func (r *Replica) Sync(ctx context.Context) error {
+	_, err := r.request(ctx, command.Barrier, nil)
+	return err
+}
+
+// Admin applies an adminpb.Command and returns the machine's result.
+func (r *Replica) Admin(ctx context.Context, admin proto.Message) (any, error) {
+	payload, err := proto.Marshal(admin)
+	if err != nil {
+		return nil, err
+	}
+	return r.request(ctx, command.Admin, payload)
+}
+
+func (r *Replica) request(ctx context.Context, op command.Op, payload []byte) (any, error) {
+	box, err := r.newMailbox(ctx)
+	if err != nil {
+		return nil, err
+	}
+	box.session.own.Submit(command.Command{Op: op, Handle: box.handle, Payload: payload}.Append(nil))
+	effect, err := box.next(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err, ok := effect.Detail.(error); ok {
+		return nil, err
+	}
+	return effect.Detail, nil
+}
+
+// mailbox holds the effects of one handle for a goroutine that waits for them.
+type mailbox struct {
+	session *Session
+	handle  command.Handle
+	arrived signal
+
+	mu      sync.Mutex
+	effects []fsm.Effect
+}
+
+// newMailbox waits for room among the node's own commands first.
+func (r *Replica) newMailbox(ctx context.Context) (*mailbox, error) {
+	session, err := r.Session()
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(session.ctx, func() { cancel(ErrNotReady) })()
+	if err := session.own.Wait(ctx, false); err != nil {
+		return nil, err
+	}
+	box := &mailbox{session: session, arrived: newSignal()}
+	box.handle = session.Register(box)
+	return box, nil
+}
+
+func (m *mailbox) Receive(effects []fsm.Effect) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.effects = append(m.effects, effects...)
+	return true
+}
+
+func (m *mailbox) Flush() { m.arrived.raise() }
+
+// next returns the next effect, and a Fail as its *amqpwire.Error.
+func (m *mailbox) next(ctx context.Context) (fsm.Effect, error) {
+	for {
+		if effect, ok := m.pop(); ok {
+			if effect.Kind == fsm.Fail {
+				return effect, effect.Detail.(*fsm.Failure).Err
+			}
+			return effect, nil
+		}
+		select {
+		case <-m.arrived:
+		case <-ctx.Done():
+			return fsm.Effect{}, context.Cause(ctx)
+		case <-m.session.ctx.Done():
+			return fsm.Effect{}, fmt.Errorf("%w; the request may still take effect", ErrNotReady)
+		}
+	}
+}
+
+func (m *mailbox) pop() (effect fsm.Effect, ok bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if len(m.effects) == 0 {
+		return effect, false
+	}
+	effect, m.effects = m.effects[0], m.effects[1:]
+	return effect, true
+}

@@ -1,0 +1,60 @@
+// Package layout_test holds the rules for which folder may import what.
+package layout_test
+
+import (
+	"go/parser"
+	"go/token"
+	"io/fs"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+)
+
+var mayImport = map[string][]string{
+	"amqpwire": {"amqpwire"},
+	"proto":    {"proto"},
+	"fsm":      {"fsm", "amqpwire", "proto"},
+	"cluster":  {"cluster", "proto"},
+	"node":     {"node", "fsm", "cluster", "amqpwire", "proto"},
+}
+
+// Equal logs must give equal state, so the machine may not reach the outside world.
+var forbiddenInFSM = []string{"os", "net", "time", "log", "syscall", "math/rand", "crypto/rand", "context", "hash/maphash"}
+
+func TestImports(t *testing.T) {
+	root := os.DirFS("../..")
+	for folder, allowed := range mayImport {
+		files := 0
+		err := fs.WalkDir(root, folder, func(path string, _ fs.DirEntry, err error) error {
+			if err != nil || !strings.HasSuffix(path, ".go") || strings.HasSuffix(path, "_test.go") {
+				return err
+			}
+			files++
+			for _, imported := range importsOf(t, "../../"+path) {
+				within := func(parent string) bool { return strings.HasPrefix(imported+"/", parent+"/") }
+				ours := slices.ContainsFunc(allowed, func(folder string) bool { return within("warren/" + folder) })
+				if within("warren") && !ours || folder == "fsm" && slices.ContainsFunc(forbiddenInFSM, within) {
+					t.Errorf("%s may not import %s", path, imported)
+				}
+			}
+			return nil
+		})
+		if err != nil || files == 0 {
+			t.Errorf("%s: read %d files: %v", folder, files, err)
+		}
+	}
+}
+
+func importsOf(t *testing.T, path string) (imports []string) {
+	file, err := parser.ParseFile(token.NewFileSet(), path, nil, parser.ImportsOnly)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, spec := range file.Imports {
+		name, _ := strconv.Unquote(spec.Path.Value)
+		imports = append(imports, name)
+	}
+	return imports
+}
