@@ -67,6 +67,10 @@ func (m *Machine) call(ch *channel, method amqpwire.Method, namedByNode bool) (a
 	case *amqpwire.BasicRecoverAsync:
 		m.recover(ch)
 		return nil, true, nil
+	case *amqpwire.ChannelFlow: // These two change nothing, but their answers must keep their place.
+		return &amqpwire.ChannelFlowOk{Active: true}, false, nil
+	case *amqpwire.AccessRequest:
+		return &amqpwire.AccessRequestOk{}, false, nil
 	case *amqpwire.ConfirmSelect:
 		return &amqpwire.ConfirmSelectOk{}, r.NoWait, ch.selectMode(confirming)
 	case *amqpwire.TxSelect:

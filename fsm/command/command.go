@@ -42,7 +42,7 @@ const (
 	// FailChannel carries a commandpb.Failure. It passes through the log so that the error
 	// follows the answers to earlier commands.
 	FailChannel
-	// Method carries an AMQP method of the exchange, queue, basic, confirm or tx class.
+	// Method carries an AMQP method other than those that open, close, publish or commit.
 	Method
 	// Publish carries a Message.
 	Publish

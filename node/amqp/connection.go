@@ -195,7 +195,7 @@ func (c *connection) awaitCloseOk() {
 
 func (c *connection) log(reason error) {
 	level := slog.LevelDebug
-	if e, ok := errors.AsType[*amqpwire.Error](reason); ok && e.Code != amqpwire.ConnectionForced {
+	if e, ok := errors.AsType[*amqpwire.Error](reason); ok && e.Code != amqpwire.ConnectionForced && e.Code != amqpwire.AccessRefused {
 		level = slog.LevelWarn
 	} else if c.root != nil && errors.Is(reason, os.ErrDeadlineExceeded) {
 		level, reason = slog.LevelWarn, errors.New("missed heartbeats from the client")

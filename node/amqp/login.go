@@ -4,13 +4,13 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
-	"fmt"
 	"net"
 	"slices"
 	"strings"
 	"time"
 
 	"warren/amqpwire"
+	"warren/node/auth"
 )
 
 // tlsState is nil on a plain connection.
@@ -41,12 +41,18 @@ func (c *connection) login(deadline time.Time, mechanism, response string) error
 	if err == nil || ctx.Err() != nil {
 		return err
 	}
-	refusal := amqpwire.Errorf(amqpwire.AccessRefused, "Login was refused using authentication mechanism %s: %v", mechanism, err)
-	if c.client.can("authentication_failure_close") {
-		return refusal
+	if errors.Is(err, auth.ErrBusy) {
+		return err // Hanging up lets the client try again.
 	}
-	c.log(refusal)
-	return fmt.Errorf("login refused: %w", err) // Other clients expect the socket just to close.
+	c.server.Logger.Warn("login refused", "client", c.socket.RemoteAddr(), "user", c.client.user[:min(len(c.client.user), 255)], "reason", err)
+	if !c.client.can("authentication_failure_close") {
+		return err
+	}
+	detail := err.Error()
+	if errors.Is(err, auth.ErrRefused) {
+		detail = "For details see the broker logfile."
+	}
+	return amqpwire.Errorf(amqpwire.AccessRefused, "Login was refused using authentication mechanism %s. %s", mechanism, detail)
 }
 
 func (c *connection) authenticate(ctx context.Context, mechanism, response string) error {

@@ -31,19 +31,12 @@ func (ch *channel) handleMethod(id amqpwire.MethodID, payload []byte) error {
 	if err != nil {
 		return err
 	}
-	switch m := method.(type) {
+	switch method.(type) {
 	case *amqpwire.ChannelOpen:
 		return amqpwire.Errorf(amqpwire.ChannelError, "second 'channel.open' seen")
 	case *amqpwire.ChannelClose:
 		ch.forget(true)
 	case *amqpwire.ChannelCloseOk: // For an earlier channel of this number, which both sides closed.
-	case *amqpwire.ChannelFlow:
-		if !m.Active {
-			return amqpwire.Errorf(amqpwire.NotImplemented, "active=false")
-		}
-		ch.conn.writer.send(ch.number, &amqpwire.ChannelFlowOk{Active: true})
-	case *amqpwire.AccessRequest:
-		ch.conn.writer.send(ch.number, &amqpwire.AccessRequestOk{})
 	case *amqpwire.TxCommit:
 		return ch.commit()
 	default:
@@ -130,7 +123,11 @@ func (ch *channel) prepare(method amqpwire.Method) (flags command.Flags, err err
 		err = checkRecover(m.Requeue)
 	case *amqpwire.BasicRecoverAsync:
 		err = checkRecover(m.Requeue)
-	case *amqpwire.ConfirmSelect:
+	case *amqpwire.ChannelFlow:
+		if !m.Active {
+			err = amqpwire.Errorf(amqpwire.NotImplemented, "active=false")
+		}
+	case *amqpwire.ConfirmSelect, *amqpwire.AccessRequest:
 	case *amqpwire.TxSelect:
 		if ch.tx == nil {
 			ch.tx = new(transaction)

@@ -63,10 +63,14 @@ func (c *connection) handleFrame(frame amqpwire.Frame) error {
 		}
 	}
 	ch := c.channels[frame.Channel]
+	cause := id
+	if ch != nil && ch.incoming.awaits != 0 {
+		cause = amqpwire.BasicPublishID
+	}
 	var err error
 	switch {
 	case frame.Channel == 0:
-		err = c.handleOnRoot(frame, id)
+		err = c.handleOnRoot(frame)
 	case ch == nil:
 		err = c.openChannel(frame, id)
 	default:
@@ -75,7 +79,7 @@ func (c *connection) handleFrame(frame amqpwire.Frame) error {
 	if err == nil {
 		return nil
 	}
-	return c.blame(ch, id, err)
+	return c.blame(ch, cause, err)
 }
 
 // blame fails the channel for a soft error, and otherwise returns what closes the connection.
@@ -87,10 +91,10 @@ func (c *connection) blame(ch *channel, cause amqpwire.MethodID, err error) erro
 	case ch == nil || e.Code.ClosesConnection():
 		return closeError{e, cause}
 	}
-	return ch.fail(e, cmp.Or(cause, amqpwire.BasicPublishID)) // Only a publish has other frames.
+	return ch.fail(e, cause)
 }
 
-func (c *connection) handleOnRoot(frame amqpwire.Frame, id amqpwire.MethodID) error {
+func (c *connection) handleOnRoot(frame amqpwire.Frame) error {
 	if frame.Type != amqpwire.FrameMethod {
 		return amqpwire.Errorf(amqpwire.UnexpectedFrame, "content frame on channel 0")
 	}
@@ -106,7 +110,7 @@ func (c *connection) handleOnRoot(frame amqpwire.Frame, id amqpwire.MethodID) er
 	case *amqpwire.ConnectionBlocked, *amqpwire.ConnectionUnblocked:
 		return nil
 	}
-	return amqpwire.Errorf(amqpwire.ChannelError, "unexpected method '%v' in connection state running", id)
+	return amqpwire.Errorf(amqpwire.ChannelError, "unexpected method in connection state running")
 }
 
 func (c *connection) openChannel(frame amqpwire.Frame, id amqpwire.MethodID) (err error) {
