@@ -135,6 +135,10 @@ func (c *client) ack(d amqp.Delivery)     { c.note(c.Ack(d.DeliveryTag, false)) 
 func (c *client) reject(d amqp.Delivery)  { c.note(c.Reject(d.DeliveryTag, false)) }
 func (c *client) requeue(d amqp.Delivery) { c.note(c.Reject(d.DeliveryTag, true)) }
 
+func (c *client) recoverAll(requeue bool) {
+	c.note(c.Recover(requeue)) //nolint:staticcheck // The library deprecates it, but Spring sends it.
+}
+
 // sync returns once the broker has handled everything that the channel sent before.
 func (c *client) sync() { c.exchange("amq.direct", "direct", passive) }
 

@@ -196,7 +196,7 @@ func TestSettling(t *testing.T) {
 			c.holds("q", "a* b* c* d")
 		}, ""),
 		"recover": after(func(c *client) {
-			c.note(c.Recover(true))
+			c.recoverAll(true)
 			c.holds("q", "a* b* c* d")
 		}, ""),
 		"a requeued message comes back with a new tag": func(c *client) {
@@ -204,7 +204,7 @@ func TestSettling(t *testing.T) {
 			c.prefetch(1)
 			received := c.consume("q")
 			received.receives("a")
-			c.note(c.Recover(true))
+			c.recoverAll(true)
 			again := received.receives("a*")
 			equal(c.t, "tag", again.DeliveryTag, 2)
 			c.ack(again)

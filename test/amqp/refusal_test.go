@@ -217,7 +217,7 @@ func TestUnsupportedUses(t *testing.T) {
 			"immediate", func(c *client) { c.note(c.Publish("", "", false, true, text(""))) },
 			"connection 540 60/40 NOT_IMPLEMENTED - immediate=true",
 		},
-		{"recover in place", func(c *client) { c.note(c.Recover(false)) }, "connection 540 60/110 NOT_IMPLEMENTED - requeue=false"},
+		{"recover in place", func(c *client) { c.recoverAll(false) }, "connection 540 60/110 NOT_IMPLEMENTED - requeue=false"},
 		{"pause the flow", func(c *client) { c.note(c.Flow(false)) }, "connection 540 20/20 NOT_IMPLEMENTED - active=false"},
 		{
 			"reuse a consumer tag", func(c *client) { c.queue("q"); c.consumeAs("tag", "q"); c.consumeAs("tag", "q") },
