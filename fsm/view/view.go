@@ -149,3 +149,14 @@ type Consumer struct {
 	Unacked      int
 	Arguments    amqpwire.Table
 }
+
+// Activity is RabbitMQ's word for whether a consumer is being fed.
+func (c *Consumer) Activity() string {
+	switch {
+	case !c.SingleActive:
+		return "up"
+	case c.Active:
+		return "single_active"
+	}
+	return "waiting"
+}

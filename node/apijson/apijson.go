@@ -6,7 +6,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"reflect"
 	"strconv"
 	"strings"
@@ -123,11 +122,3 @@ func (t *Tags) UnmarshalJSON(data []byte) error {
 
 // MarshalJSON writes an array, even for nil.
 func (t Tags) MarshalJSON() ([]byte, error) { return json.Marshal(append([]string{}, t...)) }
-
-// Require refuses a request that lacks a field.
-func Require[T any](field string, value *T) error {
-	if value == nil {
-		return &refusal.Error{Field: field, Text: fmt.Sprintf("'%s' is missing", field)}
-	}
-	return nil
-}
