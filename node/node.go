@@ -14,6 +14,7 @@ import (
 	"warren/node/amqp"
 	"warren/node/auth"
 	"warren/node/replica"
+	"warren/node/reset"
 	"warren/node/resources"
 	"warren/node/version"
 )
@@ -73,6 +74,7 @@ func (n *node) run(stop context.Context) error {
 	tasks, ctx := errgroup.WithContext(context.WithoutCancel(stop))
 	tasks.Go(func() error { return n.replica.Run(ctx) })
 	tasks.Go(func() error { return n.monitor.Run(ctx, n.replica.ReportAlarm) })
+	tasks.Go(func() error { return reset.Serve(ctx, n.replica, n.config.Cluster.DataDir, n.config.Logger) })
 	tasks.Go(func() error { return n.serveHTTP(ctx) })
 	tasks.Go(func() error { return n.serveClients(ctx, stop) })
 	tasks.Go(func() error {

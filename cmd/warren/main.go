@@ -11,6 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"warren/cmd/internal/bench"
+	"warren/cmd/internal/cli"
+	"warren/cmd/internal/display"
 	"warren/cmd/internal/serve"
 )
 
@@ -18,7 +20,7 @@ func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // A second signal ends the process at once.
 	if err := rootCommand().ExecuteContext(ctx); err != nil {
-		fmt.Fprintln(os.Stderr, "warren:", err)
+		fmt.Fprintln(os.Stderr, "warren:", display.SafeLines(err.Error()))
 		os.Exit(1)
 	}
 }
@@ -32,5 +34,6 @@ func rootCommand() *cobra.Command {
 	}
 	root.AddCommand(bench.Command())
 	root.AddCommand(serve.Command())
+	cli.AddTo(root)
 	return root
 }

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"context"
 	"sync"
+
+	"warren/cluster"
 )
 
 // Peers routes questions between nodes by topic. The zero value is ready for use.
@@ -33,5 +35,12 @@ func (r *Replica) Answer(topic string, answer func(question []byte) []byte) {
 
 // Ask puts a question to a member, which may be this node.
 func (r *Replica) Ask(ctx context.Context, nodeID, topic string, question []byte) ([]byte, error) {
-	return r.group.Ask(ctx, nodeID, append([]byte(topic+"\x00"), question...))
+	return r.group.Ask(ctx, nodeID, onTopic(topic, question))
 }
+
+// AskAt puts a question to the node at a cluster address, for one who holds the secret.
+func AskAt(ctx context.Context, addr, secret, topic string, question []byte) ([]byte, error) {
+	return cluster.AskAt(ctx, addr, secret, onTopic(topic, question))
+}
+
+func onTopic(topic string, question []byte) []byte { return append([]byte(topic+"\x00"), question...) }

@@ -112,14 +112,18 @@ func (c *Client) URL() string { return c.root }
 func Path(segments ...string) string {
 	path := "/api"
 	for _, segment := range segments {
-		// Unlike PathEscape, this escapes "+", which the API reads as a space.
-		segment = strings.ReplaceAll(url.QueryEscape(segment), "+", "%20")
-		if segment == "." || segment == ".." {
-			segment = strings.ReplaceAll(segment, ".", "%2E")
-		}
-		path += "/" + segment
+		path += "/" + Escape(segment)
 	}
 	return path
+}
+
+// Escape makes a name one segment of a path.
+func Escape(name string) string {
+	if name == "." || name == ".." {
+		return strings.ReplaceAll(name, ".", "%2E")
+	}
+	// Unlike PathEscape, this escapes "+", which the API reads as a space.
+	return strings.ReplaceAll(url.QueryEscape(name), "+", "%20")
 }
 
 // Do sends in, and decodes the answer, if there is one, into out. Either may be nil. A []byte is
