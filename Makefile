@@ -45,3 +45,12 @@ ROWS ?= main
 bench: build
 	go build -o bin/benchsuite ./cmd/internal/benchsuite
 	bin/benchsuite -rows '$(ROWS)' -rabbitmq '$(RABBITMQ)' -markdown bin/bench.md $(BENCHFLAGS)
+
+# Real clients and the examples. These need Java, Python and Node: see test/clients/Makefile.
+.PHONY: test-clients lint-clients
+test-clients:
+	$(MAKE) -C test/clients test
+
+lint-clients: $(TOOLS)/golangci-lint
+	$(TOOLS)/golangci-lint run --build-tags clients ./test/clients/...
+	$(MAKE) -C test/clients lint
