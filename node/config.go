@@ -35,6 +35,8 @@ type Config struct {
 	// from loopback only.
 	DefaultUser, DefaultPassword, DefaultVHost string
 
+	Definitions string // A file to import at start.
+
 	Logger *slog.Logger
 }
 

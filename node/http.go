@@ -7,9 +7,12 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"warren/node/httpapi"
 )
 
 // httpShutdownTimeout is how long requests may take to finish when the node stops.
@@ -18,11 +21,18 @@ const httpShutdownTimeout = time.Second
 func (n *node) routes() http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /readyz", n.readyz)
-	return mux
+	api := httpapi.New(n.service)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if strings.HasPrefix(r.URL.Path, httpapi.Prefix) {
+			api.ServeHTTP(w, r)
+		} else {
+			mux.ServeHTTP(w, r)
+		}
+	})
 }
 
 func (n *node) readyz(w http.ResponseWriter, _ *http.Request) {
-	if n.stopping.Load() || !n.replica.Ready() {
+	if n.stopping.Load() || !n.imported.Load() || !n.replica.Ready() {
 		http.Error(w, "not ready", http.StatusServiceUnavailable)
 		return
 	}

@@ -13,6 +13,8 @@ import (
 	"warren/cluster"
 	"warren/node/amqp"
 	"warren/node/auth"
+	"warren/node/definitions"
+	"warren/node/manage"
 	"warren/node/replica"
 	"warren/node/reset"
 	"warren/node/resources"
@@ -28,12 +30,20 @@ type node struct {
 	auth     *auth.Authenticator
 	monitor  *resources.Monitor
 	ports    *ports
+	service  *manage.Service
 	stopping atomic.Bool
+
+	definitions *definitions.Import // From --definitions, until they are imported.
+	imported    atomic.Bool
 }
 
 // Run runs a node until it fails, or until ctx ends and it has shut down in order.
 func Run(ctx context.Context, config Config) (err error) {
 	if err := config.validate(); err != nil {
+		return err
+	}
+	n := &node{config: &config}
+	if n.definitions, err = readDefinitions(config.Definitions); err != nil {
 		return err
 	}
 	peers := new(replica.Peers)
@@ -48,7 +58,6 @@ func Run(ctx context.Context, config Config) (err error) {
 		}
 	}()
 
-	n := &node{config: &config}
 	if n.ports, err = openPorts(&config); err != nil {
 		return err
 	}
@@ -60,6 +69,7 @@ func Run(ctx context.Context, config Config) (err error) {
 		NodeName: config.Cluster.Name, Founding: config.founding, Peers: peers, Logger: config.Logger,
 	})
 	n.auth = auth.New(n.replica.Access, config.Logger)
+	n.service = n.newService()
 	if err := n.replica.Start(); err != nil {
 		return err
 	}
@@ -75,6 +85,7 @@ func (n *node) run(stop context.Context) error {
 	tasks.Go(func() error { return n.replica.Run(ctx) })
 	tasks.Go(func() error { return n.monitor.Run(ctx, n.replica.ReportAlarm) })
 	tasks.Go(func() error { return reset.Serve(ctx, n.replica, n.config.Cluster.DataDir, n.config.Logger) })
+	tasks.Go(func() error { return n.service.Run(ctx) })
 	tasks.Go(func() error { return n.serveHTTP(ctx) })
 	tasks.Go(func() error { return n.serveClients(ctx, stop) })
 	tasks.Go(func() error {
@@ -95,6 +106,9 @@ func (n *node) run(stop context.Context) error {
 // serveClients returns once all AMQP clients are closed. When asked to stop it first gives up the
 // lead, so that their pending confirms, and the other nodes' clients, see no election.
 func (n *node) serveClients(ctx, stop context.Context) error {
+	if err := n.importDefinitions(ctx, stop); err != nil {
+		return err
+	}
 	server := &amqp.Server{
 		Replica: n.replica, Auth: n.auth, MaxMessageSize: n.config.MaxMessageSize, Logger: n.config.Logger,
 	}

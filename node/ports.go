@@ -5,14 +5,19 @@ import (
 	"fmt"
 	"net"
 	"slices"
+	"strings"
+	"time"
 
 	"warren/node/listen"
+	"warren/node/manage"
 )
 
 // ports are the node's listeners for clients.
 type ports struct {
 	amqp, http []net.Listener
 	logged     []any // Each protocol and its address, for the log.
+	described  []manage.Listener
+	secure     *tls.Config
 }
 
 func openPorts(config *Config) (*ports, error) {
@@ -23,7 +28,7 @@ func openPorts(config *Config) (*ports, error) {
 			return nil, err
 		}
 	}
-	p := new(ports)
+	p := &ports{secure: secure}
 	for _, port := range []struct {
 		protocol, addr string
 		options        listen.Options
@@ -44,6 +49,9 @@ func openPorts(config *Config) (*ports, error) {
 		}
 		*port.joins = append(*port.joins, listener)
 		p.logged = append(p.logged, port.protocol, listener.Addr().String())
+		bound := listener.Addr().(*net.TCPAddr)
+		protocol := strings.Replace(port.protocol, "amqps", "amqp/ssl", 1)
+		p.described = append(p.described, manage.Listener{Protocol: protocol, IP: bound.IP.String(), Port: bound.Port})
 	}
 	return p, nil
 }
@@ -52,4 +60,13 @@ func (p *ports) close() {
 	for _, listener := range slices.Concat(p.amqp, p.http) {
 		listener.Close()
 	}
+}
+
+// certificateExpiry returns the zero time if no port uses TLS.
+func (p *ports) certificateExpiry() time.Time {
+	if p.secure == nil {
+		return time.Time{}
+	}
+	current, _ := p.secure.GetConfigForClient(nil) // It falls back on the last good one.
+	return current.Certificates[0].Leaf.NotAfter
 }

@@ -87,10 +87,10 @@ func writableCopy[K comparable, V any](m map[K]V) map[K]V {
 	return maps.Clone(m)
 }
 
-// CheckName refuses a name that is empty or too long for AMQP.
+// CheckName refuses a name that an AMQP client could not use.
 func CheckName(name string) error {
-	if name == "" || len(name) > maxName {
-		return refusal.Field("name", "a name must be 1 to %d bytes long", maxName)
+	if name == "" || len(name) > maxName || strings.ContainsAny(name, "\r\n") {
+		return refusal.Field("name", "a name must be 1 to %d bytes long, with no line break", maxName)
 	}
 	return nil
 }

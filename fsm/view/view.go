@@ -29,6 +29,27 @@ type Traffic struct {
 	Delivered   uint64 // To consumers and by basic.get.
 	Redelivered uint64
 	Acked       uint64
+
+	Returned uint64 // The part of Unroutable that was mandatory.
+	// The parts of Delivered.
+	Consumed, ConsumedAutoAck, Got, GotAutoAck uint64
+	GotEmpty                                   uint64
+}
+
+// Counts returns every field.
+func (t *Traffic) Counts() [13]*uint64 {
+	return [...]*uint64{
+		&t.Published, &t.Routed, &t.Confirmed, &t.Unroutable, &t.Delivered, &t.Redelivered, &t.Acked,
+		&t.Returned, &t.Consumed, &t.ConsumedAutoAck, &t.Got, &t.GotAutoAck, &t.GotEmpty,
+	}
+}
+
+// AddTraffic adds other counts.
+func (t *Traffic) AddTraffic(other *Traffic) {
+	sums := t.Counts()
+	for i, count := range other.Counts() {
+		*sums[i] += *count
+	}
 }
 
 // Depth counts the messages that are held now.
@@ -50,13 +71,7 @@ type Meter struct {
 
 // Add adds the numbers of another meter.
 func (m *Meter) Add(other *Meter) {
-	m.Published += other.Published
-	m.Routed += other.Routed
-	m.Confirmed += other.Confirmed
-	m.Unroutable += other.Unroutable
-	m.Delivered += other.Delivered
-	m.Redelivered += other.Redelivered
-	m.Acked += other.Acked
+	m.AddTraffic(&other.Traffic)
 	m.AddDepth(other.Depth)
 }
 
@@ -95,9 +110,6 @@ type Exchange struct {
 	Internal    bool
 	Arguments   amqpwire.Table
 	Policy      *policy.Effective
-
-	LastUnroutableKey string
-	LastUnroutableAt  int64 // Unix milliseconds, or zero.
 }
 
 // Binding describes a binding.

@@ -228,7 +228,8 @@ func (q Queue) Proto() *adminpb.Queue {
 		Name:       q.Name,
 		Durable:    bool(q.Durable),
 		AutoDelete: bool(q.AutoDelete),
-		Arguments:  q.AllArguments().Encode(),
+		Arguments:  q.Arguments.Encode(),
+		Type:       q.Type,
 	}
 }
 

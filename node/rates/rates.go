@@ -28,20 +28,33 @@ type Rates struct {
 	Publish, Route, Confirm, Unroutable float64
 	Deliver, Redeliver, Ack             float64
 	Ready, Unacked, Messages            float64 // These may be negative.
+
+	gain    view.Traffic
+	seconds float64
 }
 
-// Add adds other rates.
+// Of returns the rate of any count.
+func (r Rates) Of(count func(*view.Traffic) uint64) float64 {
+	if r.seconds == 0 {
+		return 0
+	}
+	return float64(count(&r.gain)) / r.seconds
+}
+
+// Add adds rates that were measured over the same time.
 func (r *Rates) Add(other Rates) {
-	r.Publish += other.Publish
-	r.Route += other.Route
-	r.Confirm += other.Confirm
-	r.Unroutable += other.Unroutable
-	r.Deliver += other.Deliver
-	r.Redeliver += other.Redeliver
-	r.Ack += other.Ack
+	if other.seconds == 0 {
+		return
+	}
+	r.gain.AddTraffic(&other.gain)
+	r.seconds = other.seconds
 	r.Ready += other.Ready
 	r.Unacked += other.Unacked
 	r.Messages += other.Messages
+	r.Publish, r.Route = float64(r.gain.Published)/r.seconds, float64(r.gain.Routed)/r.seconds
+	r.Confirm, r.Unroutable = float64(r.gain.Confirmed)/r.seconds, float64(r.gain.Unroutable)/r.seconds
+	r.Deliver, r.Redeliver = float64(r.gain.Delivered)/r.seconds, float64(r.gain.Redelivered)/r.seconds
+	r.Ack = float64(r.gain.Acked) / r.seconds
 }
 
 // Sample is one round's reading, and the rates since the round before.
@@ -202,20 +215,15 @@ func (r *Recorder) History(ids ...any) []Sample {
 	return samples[min(known, len(samples)):]
 }
 
-func between(a, b reading, elapsed time.Duration) Rates {
-	change := func(from, to int64) float64 { return float64(to-from) / elapsed.Seconds() }
-	// A sum of counters falls when one of them is deleted.
-	rise := func(from, to uint64) float64 { return max(change(int64(from), int64(to)), 0) }
-	return Rates{
-		Publish:    rise(a.Published, b.Published),
-		Route:      rise(a.Routed, b.Routed),
-		Confirm:    rise(a.Confirmed, b.Confirmed),
-		Unroutable: rise(a.Unroutable, b.Unroutable),
-		Deliver:    rise(a.Delivered, b.Delivered),
-		Redeliver:  rise(a.Redelivered, b.Redelivered),
-		Ack:        rise(a.Acked, b.Acked),
-		Ready:      change(a.Ready, b.Ready),
-		Unacked:    change(a.Unacked, b.Unacked),
-		Messages:   change(a.Messages(), b.Messages()),
+func between(a, b reading, elapsed time.Duration) (rates Rates) {
+	change := Rates{gain: b.Traffic, seconds: elapsed.Seconds()}
+	before := a.Counts()
+	for i, count := range change.gain.Counts() {
+		*count -= min(*count, *before[i]) // A sum of counters falls when one of them is deleted.
 	}
+	change.Ready = float64(b.Ready-a.Ready) / change.seconds
+	change.Unacked = float64(b.Unacked-a.Unacked) / change.seconds
+	change.Messages = float64(b.Messages()-a.Messages()) / change.seconds
+	rates.Add(change)
+	return rates
 }

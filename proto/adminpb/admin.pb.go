@@ -1031,7 +1031,9 @@ type Queue struct {
 	Durable    bool                   `protobuf:"varint,3,opt,name=durable,proto3" json:"durable,omitempty"`
 	AutoDelete bool                   `protobuf:"varint,4,opt,name=auto_delete,json=autoDelete,proto3" json:"auto_delete,omitempty"`
 	// An encoded field table.
-	Arguments     []byte `protobuf:"bytes,5,opt,name=arguments,proto3" json:"arguments,omitempty"`
+	Arguments []byte `protobuf:"bytes,5,opt,name=arguments,proto3" json:"arguments,omitempty"`
+	// Stands in for the argument x-queue-type.
+	Type          string `protobuf:"bytes,6,opt,name=type,proto3" json:"type,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1099,6 +1101,13 @@ func (x *Queue) GetArguments() []byte {
 		return x.Arguments
 	}
 	return nil
+}
+
+func (x *Queue) GetType() string {
+	if x != nil {
+		return x.Type
+	}
+	return ""
 }
 
 type Binding struct {
@@ -1458,14 +1467,15 @@ const file_adminpb_admin_proto_rawDesc = "" +
 	"\vauto_delete\x18\x05 \x01(\bR\n" +
 	"autoDelete\x12\x1a\n" +
 	"\binternal\x18\x06 \x01(\bR\binternal\x12\x1c\n" +
-	"\targuments\x18\a \x01(\fR\targuments\"\x8a\x01\n" +
+	"\targuments\x18\a \x01(\fR\targuments\"\x9e\x01\n" +
 	"\x05Queue\x12\x14\n" +
 	"\x05vhost\x18\x01 \x01(\tR\x05vhost\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x18\n" +
 	"\adurable\x18\x03 \x01(\bR\adurable\x12\x1f\n" +
 	"\vauto_delete\x18\x04 \x01(\bR\n" +
 	"autoDelete\x12\x1c\n" +
-	"\targuments\x18\x05 \x01(\fR\targuments\"\xb9\x01\n" +
+	"\targuments\x18\x05 \x01(\fR\targuments\x12\x12\n" +
+	"\x04type\x18\x06 \x01(\tR\x04type\"\xb9\x01\n" +
 	"\aBinding\x12\x14\n" +
 	"\x05vhost\x18\x01 \x01(\tR\x05vhost\x12\x16\n" +
 	"\x06source\x18\x02 \x01(\tR\x06source\x12 \n" +

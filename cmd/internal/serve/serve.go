@@ -79,6 +79,7 @@ func (o *options) define(f *pflag.FlagSet) {
 
 	f.StringVar(&c.DefaultUser, "default-user", os.Getenv("RABBITMQ_DEFAULT_USER"), "the `name` of a new cluster's administrator, in place of guest")
 	f.StringVar(&c.DefaultVHost, "default-vhost", cmp.Or(os.Getenv("RABBITMQ_DEFAULT_VHOST"), "/"), "the `name` of a new cluster's virtual host")
+	f.StringVar(&c.Definitions, "definitions", "", "a definitions `file` to import before serving clients")
 
 	o.maxMessageSize, c.Limits.DiskFree = 16<<20, 1<<30
 	f.Var((*size)(&o.maxMessageSize), "max-message-size", "the largest message body")

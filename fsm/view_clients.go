@@ -1,0 +1,75 @@
+package fsm
+
+import (
+	"slices"
+
+	"warren/fsm/view"
+)
+
+// Connections lists the clients of all nodes.
+func (m *Machine) Connections() view.Listing[view.Connection] {
+	var connections []*connection
+	for e := range m.epochs.All() {
+		connections = slices.AppendSeq(connections, e.connections.All())
+	}
+	return listingOf(connections, (*connection).describe)
+}
+
+func (conn *connection) describe(into *view.Connection) bool {
+	*into = view.Connection{
+		Client: conn.info, Epoch: conn.address.Epoch, Handle: conn.address.Handle,
+		Node: conn.epoch.NodeName, ConnectedAt: conn.openedAt, Channels: conn.channels.Len(),
+	}
+	return !conn.failed
+}
+
+// Channels lists the channels of all clients.
+func (m *Machine) Channels() view.Listing[view.Channel] {
+	var channels []*channel
+	for e := range m.epochs.All() {
+		channels = slices.AppendSeq(channels, e.channels.All())
+	}
+	return listingOf(channels, (*channel).describe)
+}
+
+func (ch *channel) describe(into *view.Channel) bool {
+	if ch.failed || ch.connection == nil {
+		return false
+	}
+	*into = view.Channel{
+		Meter:  view.Meter{ID: ch, Traffic: ch.counters.traffic(), Depth: view.Depth{Unacked: int64(ch.unacked.Len())}},
+		Number: int(ch.number), Confirm: ch.mode == confirming, Transactional: ch.mode == transactional,
+		Prefetch: int(ch.prefetch), GlobalPrefetch: int(ch.globalPrefetch), Consumers: ch.consumers.Len(),
+	}
+	return ch.connection.describe(&into.Connection)
+}
+
+// Consumers lists the consumers in some virtual hosts, those of each by queue.
+func (m *Machine) Consumers(vhosts []string) view.Listing[view.Consumer] {
+	return listingOf(gather(m, vhosts, func(v *vhost) (turns []turn) {
+		for q := range v.queues.All() {
+			turns = q.consumers.AppendTo(turns)
+		}
+		return turns
+	}), turn.describe)
+}
+
+// QueueConsumers lists the consumers of one queue.
+func (m *Machine) QueueConsumers(vhost, queue string) view.Listing[view.Consumer] {
+	var turns []turn
+	if q := m.findQueue(vhost, queue); q != nil {
+		turns = q.consumers.AppendTo(nil)
+	}
+	return listingOf(turns, turn.describe)
+}
+
+func (t turn) describe(into *view.Consumer) bool {
+	c, q := t.consumer, t.consumer.queue
+	single := q.settings.SingleActiveConsumer
+	*into = view.Consumer{
+		VHost: q.vhost.name, Queue: q.name, Tag: c.tag, AutoAck: c.autoAck, Exclusive: c.exclusive,
+		SingleActive: single, Active: !single || q.active == c,
+		Prefetch: int(c.prefetch), Unacked: c.unacked, Arguments: c.args,
+	}
+	return !c.cancelled && c.channel.describe(&into.Channel)
+}

@@ -1,0 +1,74 @@
+package httpapi
+
+import (
+	"bytes"
+	"io"
+	"mime"
+	"net/http"
+
+	"warren/fsm/refusal"
+	"warren/node/definitions"
+)
+
+func (r *request) offerDownload(filename string) {
+	r.writer.Header().Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": filename}))
+}
+
+func exportDefinitions(r *request) (any, error) {
+	file, err := r.Export(r.vhost())
+	if filename := r.query.Get("download"); filename != "" && err == nil {
+		r.offerDownload(filename)
+	}
+	return file, err
+}
+
+func importDefinitions(r *request) (any, error) {
+	if !r.IsAdministrator() {
+		return nil, refusal.Deny("Not administrator user") // Before reading a large body.
+	}
+	file, err := r.read(definitions.MaxSize)
+	if err != nil {
+		return nil, err
+	}
+	r.http.Body = io.NopCloser(bytes.NewReader(file))
+	if form, notForm := r.http.MultipartReader(); notForm == nil {
+		for file = nil; file == nil; {
+			part, err := form.NextPart()
+			if err == nil && part.FormName() == "file" {
+				file, err = io.ReadAll(part)
+			}
+			if err != nil {
+				return nil, refusal.Field("file", "cannot read the form's field 'file': %v", err)
+			}
+		}
+	}
+	warnings, err := r.Import(r.ctx(), r.vhost(), file)
+	if len(warnings) == 0 {
+		return done(err)
+	}
+	return map[string][]string{"warnings": warnings}, err
+}
+
+// backupWriter sends the headers with the first byte, so that an error before it gets a status.
+type backupWriter struct {
+	*request
+	begun bool
+}
+
+func (b *backupWriter) Write(data []byte) (int, error) {
+	if !b.begun {
+		b.begun = true
+		b.writer.Header().Set("Content-Type", "application/octet-stream")
+		b.offerDownload("warren.backup")
+	}
+	return b.writer.Write(data)
+}
+
+func getBackup(r *request) (any, error) {
+	w := &backupWriter{request: r}
+	err := r.Backup(r.ctx(), w)
+	if err != nil && w.begun {
+		panic(http.ErrAbortHandler) // The only way left to tell the client that it is cut short.
+	}
+	return reply{}, err
+}

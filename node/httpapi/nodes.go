@@ -1,0 +1,86 @@
+package httpapi
+
+import (
+	"maps"
+	"math"
+	"strconv"
+
+	"warren/fsm/refusal"
+	"warren/node/definitions"
+	"warren/node/manage"
+	"warren/node/version"
+)
+
+func describeMember(m manage.Member) map[string]any {
+	return map[string]any{
+		"name": m.Name, "id": m.ID, "role": m.Role(), "voter": m.Voter,
+		"address": m.Addr, "health": m.Health.String(), "lag": m.Lag,
+	}
+}
+
+func getCluster(r *request) (any, error) {
+	members := r.service.Members()
+	leader := ""
+	for _, m := range members {
+		if m.Leader {
+			leader = m.Name
+		}
+	}
+	return map[string]any{
+		"name": r.ClusterName(), "id": r.service.ClusterID(), "leader": leader, "nodes": definitions.Each(members, describeMember),
+	}, nil
+}
+
+func removeNode(r *request) (any, error) { return done(r.RemoveNode(r.ctx(), r.path("name"))) }
+
+// describeNode gives Erlang's processes their nearest counterpart, goroutines.
+func describeNode(n manage.Node) map[string]any {
+	d := describeMember(n.Member)
+	d["type"], d["running"], d["being_drained"] = "disc", n.Report != nil, n.Report != nil && n.Report.Stopping
+	if n.Report == nil {
+		return d
+	}
+	report := n.Report
+	maps.Copy(d, map[string]any{
+		"product_version":  report.Version,
+		"rabbitmq_version": version.RabbitMQ,
+		"uptime":           report.Uptime.Milliseconds(),
+		"os_pid":           strconv.Itoa(report.PID),
+		"processors":       report.Processors,
+		"run_queue":        report.Runnable,
+		"proc_used":        report.Goroutines,
+		"proc_total":       math.MaxInt32, // Go sets no limit.
+		"fd_total":         min(report.FileLimit, math.MaxInt32),
+		"mem_used":         report.MemoryLive,
+		"mem_limit":        report.MemoryLimit,
+		"mem_alarm":        report.MemoryAlarm,
+		"disk_used":        report.DataBytes,
+		"disk_free":        report.DiskFree,
+		"disk_free_limit":  report.DiskFreeLimit,
+		"disk_free_alarm":  report.DiskAlarm,
+		"rates_mode":       "basic",
+		"exchange_types":   exchangeTypes(),
+		"enabled_plugins":  []string{},
+		"applications":     []string{},
+		"partitions":       []string{},
+	})
+	return d
+}
+
+func listNodes(r *request) (any, error) {
+	nodes, err := r.Nodes(r.ctx())
+	return listed(r, definitions.Each(nodes, describeNode), err)
+}
+
+func getNode(r *request) (any, error) {
+	nodes, err := r.Nodes(r.ctx())
+	if err != nil {
+		return nil, err
+	}
+	for _, n := range nodes {
+		if n.Name == r.path("name") {
+			return r.one(describeNode(n), nil)
+		}
+	}
+	return nil, refusal.Missing("no node '%s'", r.path("name"))
+}

@@ -1,0 +1,71 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"warren/fsm/refusal"
+	"warren/node/definitions"
+	"warren/node/manage"
+)
+
+const importRetryInterval = 20 * time.Millisecond
+
+func (n *node) newService() *manage.Service {
+	return manage.New(manage.Config{
+		Replica:           n.replica,
+		Auth:              n.auth,
+		NodeName:          n.config.Cluster.Name,
+		Listeners:         n.ports.described,
+		MaxMessageSize:    n.config.MaxMessageSize,
+		Usage:             n.monitor.Usage,
+		Stopping:          n.stopping.Load,
+		CertificateExpiry: n.ports.certificateExpiry,
+	})
+}
+
+// readDefinitions returns nil if no file is named.
+func readDefinitions(path string) (*definitions.Import, error) {
+	if path == "" {
+		return nil, nil
+	}
+	file, err := os.ReadFile(path)
+	if err != nil {
+		return nil, fmt.Errorf("--definitions: %w", err)
+	}
+	parsed, err := definitions.Parse(file, "")
+	if err != nil {
+		return nil, fmt.Errorf("--definitions %s: %w", path, definitions.Explain(err))
+	}
+	return parsed, nil
+}
+
+// importDefinitions waits for the cluster to take the file that the node was started with. Until
+// then the node is not ready, so that no client finds its user or queue missing.
+func (n *node) importDefinitions(ctx, stop context.Context) error {
+	for n.definitions != nil {
+		err := n.service.Import(ctx, n.definitions)
+		if _, refused := errors.AsType[*refusal.Error](err); refused {
+			return fmt.Errorf("--definitions %s: %w", n.config.Definitions, err)
+		}
+		if err == nil {
+			for _, warning := range n.definitions.Warnings {
+				n.config.Logger.Warn("part of --definitions is not in force", "detail", warning)
+			}
+			break
+		}
+		select {
+		case <-time.After(importRetryInterval):
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-stop.Done():
+			return errStopRequested
+		}
+	}
+	n.definitions = nil
+	n.imported.Store(true)
+	return nil
+}

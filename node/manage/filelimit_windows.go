@@ -1,0 +1,3 @@
+package manage
+
+func fileLimit() uint64 { return 0 }
