@@ -194,7 +194,7 @@ func (s *scene) publish(exchange, key string, message amqp.Publishing) {
 // send publishes each of the space-separated bodies to a queue.
 func (s *scene) send(queue, bodies string) {
 	s.t.Helper()
-	for body := range strings.FieldsSeq(bodies) {
+	for _, body := range strings.Fields(bodies) {
 		s.publish("", queue, text(body))
 	}
 }
@@ -315,7 +315,7 @@ func (c consumer) next() amqp.Delivery {
 // receives expects the space-separated labels next, and returns the last delivery.
 func (c consumer) receives(labels string) (last amqp.Delivery) {
 	c.t.Helper()
-	for want := range strings.FieldsSeq(labels) {
+	for _, want := range strings.Fields(labels) {
 		last = c.next()
 		equal(c.t, "delivery, of "+labels, label(last), want)
 	}

@@ -24,7 +24,7 @@ import (
 )
 
 // Patience bounds every wait. It is long because a busy machine must not fail a test.
-const Patience = 45 * time.Second
+const Patience = 30 * time.Second
 
 const pollInterval = 20 * time.Millisecond
 

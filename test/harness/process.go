@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"runtime"
 	"slices"
@@ -164,7 +165,9 @@ func (p *Process) Signal(signal os.Signal) {
 	}
 }
 
-func (p *Process) String() string { return "warren " + strings.Join(p.cmd.Args[1:], " ") }
+func (p *Process) String() string {
+	return filepath.Base(p.cmd.Path) + " " + strings.Join(p.cmd.Args[1:], " ")
+}
 
 func (p *Process) checkAlive() {
 	p.t.Helper()
