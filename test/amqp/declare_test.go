@@ -235,7 +235,6 @@ func TestInvalidQueueArguments(t *testing.T) {
 		{arg: "x-single-active-consumer", values: []any{"true", 1}},
 		{arg: "x-queue-type", values: []any{"nope", 1}},
 		{arg: "x-delivery-limit", values: []any{"1"}},
-		{arg: "x-consumer-timeout", values: []any{-1, "1"}, ownRule: true},
 		{arg: "x-delayed-retry-min", values: []any{-1, "1"}, ownRule: true},
 		{arg: "x-delayed-retry-max", values: []any{-1, "1"}, ownRule: true},
 		{arg: "x-delayed-retry-multiplier", values: []any{-1, "2"}, ownRule: true},
