@@ -13,6 +13,7 @@ import (
 	"warren/cmd/internal/bench"
 	"warren/cmd/internal/cli"
 	"warren/cmd/internal/display"
+	"warren/cmd/internal/migrate"
 	"warren/cmd/internal/serve"
 )
 
@@ -33,6 +34,7 @@ func rootCommand() *cobra.Command {
 		SilenceUsage:  true,
 	}
 	root.AddCommand(bench.Command())
+	root.AddCommand(migrate.Command())
 	root.AddCommand(serve.Command())
 	cli.AddTo(root)
 	return root

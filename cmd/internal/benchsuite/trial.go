@@ -65,7 +65,9 @@ func (t *trial) declare(ctx context.Context, changes ...func(*workload)) (*bench
 	if !t.discarded {
 		t.cleanups = append(t.cleanups, func() error { return topology.Remove(ctx) })
 	}
-	t.leaderNode, err = t.leader(ctx, topology.Queue(0))
+	if len(t.urls) > 1 {
+		t.leaderNode, err = t.leader(ctx, topology.Queue(0))
+	}
 	return topology, err
 }
 
