@@ -131,8 +131,8 @@ func (m *Machine) settle() {
 		switch {
 		case len(m.touched) > 0:
 			for _, q := range m.touched {
+				m.serve(q) // It touches no other queue, and has seen to whatever touches this one.
 				q.touched = false
-				m.serve(q)
 			}
 			m.touched = m.touched[:0]
 		case len(m.resumed) > 0:

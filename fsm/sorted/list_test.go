@@ -1,0 +1,91 @@
+package sorted
+
+import (
+	"math/rand/v2"
+	"slices"
+	"sort"
+	"testing"
+)
+
+type item struct{ key, serial int }
+
+func (a item) Before(b item) bool { return a.key < b.key }
+
+// TestListAgainstASlice grows and shrinks a list at random, while frozen copies must stay as they were.
+func TestListAgainstASlice(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	var list List[item]
+	var model, frozenModel []item
+	var frozen Frozen[item]
+	for step := range 40_000 {
+		probe := item{random.IntN(3000), step}
+		if step%7 == 0 {
+			probe.key = step / 10
+		}
+		at := sort.Search(len(model), func(i int) bool { return model[i].key >= probe.key })
+		present := at < len(model) && model[at].key == probe.key
+		if got, ok := list.Seek(probe); ok != (at < len(model)) || ok && got != model[at] {
+			t.Fatalf("step %d: Seek gave %v, %v", step, got, ok)
+		}
+		if got, ok := list.Find(probe); ok != present || ok && got != model[at] {
+			t.Fatalf("step %d: Find gave %v, %v", step, got, ok)
+		}
+		switch growing := step/5000%2 == 0; {
+		case len(model) == 0 || growing && random.IntN(5) > 0:
+			list.Insert(probe)
+			model = slices.Insert(model, sort.Search(len(model), func(i int) bool { return model[i].key > probe.key }), probe)
+		case random.IntN(4) == 0 || at == len(model):
+			if got := list.PopFirst(); got != model[0] {
+				t.Fatalf("step %d: popped %v, want %v", step, got, model[0])
+			}
+			model = model[1:]
+		default:
+			if got, ok := list.Remove(model[at]); !ok || got != model[at] {
+				t.Fatalf("step %d: removed %v, want %v", step, got, model[at])
+			}
+			model = slices.Delete(model, at, at+1)
+		}
+		if step%211 != 0 {
+			continue
+		}
+		skip := random.IntN(len(model) + 1)
+		if list.Len() != len(model) || !slices.Equal(list.AppendTo(nil), model) || !slices.Equal(slices.Collect(list.Skip(skip)), model[skip:]) {
+			t.Fatalf("step %d: the list differs", step)
+		}
+		if !slices.Equal(slices.Collect(frozen.All()), frozenModel) {
+			t.Fatalf("step %d: a frozen copy has changed", step)
+		}
+		frozen, frozenModel = list.Freeze(), slices.Clone(model)
+	}
+}
+
+func TestMemoryFollowsTheLength(t *testing.T) {
+	var list List[item]
+	for key := range 100_000 {
+		list.Append(item{key: key})
+	}
+	for key := range 100_000 {
+		if key%200 != 0 {
+			list.Remove(item{key: key})
+		}
+	}
+	capacity := 0
+	for _, c := range list.chunks {
+		capacity += cap(c.items)
+	}
+	if list.Len() != 500 || capacity > 8*list.Len() {
+		t.Fatalf("room for %d is kept for %d items", capacity, list.Len())
+	}
+}
+
+func TestMapIsWalkedByKey(t *testing.T) {
+	var m Map[string, int]
+	for i, key := range []string{"c", "a", "b", "a", "d"} {
+		m.Put(key, i)
+	}
+	m.Delete("d")
+	m.Delete("missing")
+	if got := m.Values(); !slices.Equal(got, []int{3, 2, 0}) || m.Get("a") != 3 || GetBytes(&m, []byte("b")) != 2 {
+		t.Fatalf("got %v", got)
+	}
+}

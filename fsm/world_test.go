@@ -1,0 +1,141 @@
+package fsm
+
+import (
+	"bytes"
+	"fmt"
+	"reflect"
+	"testing"
+
+	"warren/fsm/command"
+	"warren/proto/commandpb"
+)
+
+// memoryLog holds one proposal per entry, behind some padding, so that offsets are put to the test.
+type memoryLog struct{ entries [][]byte }
+
+const entryPadding = 7
+
+func (l *memoryLog) Read(ref Ref) ([]byte, error) {
+	return l.entries[ref.Index][ref.Offset-entryPadding:][:ref.Size], nil
+}
+
+// world is a log and the replicas that apply it, the first of which is never restored.
+type world struct {
+	tb       testing.TB
+	log      memoryLog
+	replicas []*Machine
+	now      int64
+	effects  []Effect // Since they were last taken.
+	epochs   map[string]command.Epoch
+}
+
+// startTime is 2030-01-01, in Unix milliseconds.
+const startTime = 1_893_456_000_000
+
+func newWorld(tb testing.TB, replicas int) *world {
+	w := &world{tb: tb, now: 1000, epochs: make(map[string]command.Epoch)}
+	for range replicas {
+		w.replicas = append(w.replicas, New(&w.log))
+	}
+	return w
+}
+
+func (w *world) machine() *Machine { return w.replicas[0] }
+
+// apply gives a proposal to every replica, all of which must answer alike.
+func (w *world) apply(proposal []byte) {
+	at := Meta{Index: uint64(len(w.log.entries)), Offset: entryPadding, Time: w.now, Wall: startTime + w.now}
+	w.log.entries = append(w.log.entries, proposal)
+	before := len(w.effects)
+	var err error
+	if w.effects, err = w.machine().Apply(at, proposal, w.effects); err != nil {
+		w.tb.Fatal(err)
+	}
+	want := w.effects[before:]
+	for i, m := range w.replicas[1:] {
+		got, err := m.Apply(at, proposal, nil)
+		if err != nil || len(got)+len(want) > 0 && !reflect.DeepEqual(got, want) {
+			w.tb.Fatalf("entry %d: replica %d gave %+v, %v; want %+v", at.Index, i+1, got, err, want)
+		}
+	}
+}
+
+func (w *world) control(c *commandpb.Control) {
+	proposal, err := command.EncodeControl(c)
+	if err != nil {
+		w.tb.Fatal(err)
+	}
+	w.apply(proposal)
+}
+
+// start opens the next epoch of a node.
+func (w *world) start(node string, cold bool) {
+	openings := w.machine().Openings()
+	w.epochs[node] = command.Epoch(1000 + openings)
+	w.control(&commandpb.Control{Kind: &commandpb.Control_OpenEpoch{OpenEpoch: &commandpb.OpenEpoch{
+		Epoch: uint64(w.epochs[node]), NodeId: node, NodeName: node, Openings: openings, ColdStart: cold, MaxVersion: MaxVersion,
+		Founding: &commandpb.Founding{Vhost: "/", User: "guest", ClusterName: "test"},
+	}}})
+}
+
+// send applies commands as the next batch of an epoch.
+func (w *world) send(epoch command.Epoch, commands []byte) {
+	info, _ := w.machine().Epoch(epoch)
+	w.apply(command.EncodeBatch(epoch, info.Sequence+1, commands))
+}
+
+func (w *world) tick() {
+	w.control(&commandpb.Control{Kind: &commandpb.Control_Tick{Tick: &commandpb.Tick{}}})
+}
+
+// tickIfDue does what the leader does, up to a time.
+func (w *world) tickIfDue(until int64) bool {
+	due, ok := w.machine().NextDeadline()
+	if ok = ok && due <= until; ok {
+		w.now = max(w.now, due)
+		w.tick()
+	}
+	return ok
+}
+
+func (w *world) wait(ms int64) {
+	until := w.now + ms
+	for ticks := 0; w.tickIfDue(until); ticks++ {
+		if ticks > 100_000 {
+			w.tb.Fatal("the machine asks for ticks without end")
+		}
+	}
+	w.now = until
+}
+
+func (w *world) takeEffects() []Effect {
+	effects := w.effects
+	w.effects = nil
+	return effects
+}
+
+func encode(tb testing.TB, s *Snapshot) []byte {
+	var encoded bytes.Buffer
+	if err := s.Encode(&encoded); err != nil {
+		tb.Fatal(err)
+	}
+	return encoded.Bytes()
+}
+
+// restore replaces a replica by its snapshot, which must equal that of the first.
+func (w *world) restore(i int) error {
+	encoded := encode(w.tb, w.replicas[i].Snapshot())
+	if !bytes.Equal(encoded, encode(w.tb, w.machine().Snapshot())) {
+		return fmt.Errorf("replica %d differs from the first", i)
+	}
+	restored, err := Restore(bytes.NewReader(encoded), &w.log)
+	w.replicas[i] = restored
+	return err
+}
+
+// shrinkBudget makes a few messages count as bulk.
+func shrinkBudget(tb testing.TB, units int) {
+	full := fullBudget
+	fullBudget = budget{units, units}
+	tb.Cleanup(func() { fullBudget = full })
+}
