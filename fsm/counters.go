@@ -31,6 +31,9 @@ const (
 // Counters only grow, and are the same on every node.
 type Counters [counterKinds]uint64
 
+// Counters returns those of the whole cluster.
+func (m *Machine) Counters() Counters { return m.counters }
+
 func (m *Machine) count(c Counter, ch *channel, q *queue) {
 	ch.counters[c]++
 	q.counters[c]++

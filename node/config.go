@@ -24,6 +24,7 @@ type Config struct {
 	// An empty address opens no port.
 	AMQPAddr, AMQPSAddr string
 	HTTPAddr, HTTPSAddr string
+	MetricsAddr         string
 
 	TLS     listen.TLSFiles
 	Proxies []string

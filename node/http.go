@@ -18,9 +18,22 @@ import (
 // httpShutdownTimeout is how long requests may take to finish when the node stops.
 const httpShutdownTimeout = time.Second
 
-func (n *node) routes() http.Handler {
+// monitoringPaths are served on the HTTP ports, and alone on the port for metrics.
+var monitoringPaths = []string{"/metrics", "/metrics/per-object", "/healthz", "/readyz"}
+
+func (n *node) monitoringRoutes() http.Handler {
 	mux := http.NewServeMux()
+	n.metrics.Mount(mux, n.service, n.replica)
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "alive\n") })
 	mux.HandleFunc("GET /readyz", n.readyz)
+	return mux
+}
+
+func (n *node) routes(monitoring http.Handler) http.Handler {
+	mux := http.NewServeMux()
+	for _, path := range monitoringPaths {
+		mux.Handle("GET "+path, monitoring)
+	}
 	api := httpapi.New(n.service)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if strings.HasPrefix(r.URL.Path, httpapi.Prefix) {
@@ -39,9 +52,9 @@ func (n *node) readyz(w http.ResponseWriter, _ *http.Request) {
 	_, _ = io.WriteString(w, "ready\n")
 }
 
-func (n *node) serveHTTP(ctx context.Context) error {
+func (n *node) serveHTTP(ctx context.Context, handler http.Handler, ports []net.Listener) error {
 	server := &http.Server{
-		Handler:           n.routes(),
+		Handler:           handler,
 		ReadHeaderTimeout: 10 * time.Second,
 		IdleTimeout:       2 * time.Minute,
 		BaseContext:       func(net.Listener) context.Context { return ctx },
@@ -49,7 +62,7 @@ func (n *node) serveHTTP(ctx context.Context) error {
 		ErrorLog: slog.NewLogLogger(n.config.Logger.Handler(), slog.LevelInfo),
 	}
 	listeners, ctx := errgroup.WithContext(ctx)
-	for _, listener := range n.ports.http {
+	for _, listener := range ports {
 		listeners.Go(func() error { return server.Serve(listener) })
 	}
 	<-ctx.Done()

@@ -15,6 +15,7 @@ import (
 	"warren/node/auth"
 	"warren/node/definitions"
 	"warren/node/manage"
+	"warren/node/metrics"
 	"warren/node/replica"
 	"warren/node/reset"
 	"warren/node/resources"
@@ -31,6 +32,7 @@ type node struct {
 	monitor  *resources.Monitor
 	ports    *ports
 	service  *manage.Service
+	metrics  *metrics.Metrics
 	stopping atomic.Bool
 
 	definitions *definitions.Import // From --definitions, until they are imported.
@@ -42,7 +44,7 @@ func Run(ctx context.Context, config Config) (err error) {
 	if err := config.validate(); err != nil {
 		return err
 	}
-	n := &node{config: &config}
+	n := &node{config: &config, metrics: metrics.New()}
 	if n.definitions, err = readDefinitions(config.Definitions); err != nil {
 		return err
 	}
@@ -66,7 +68,7 @@ func Run(ctx context.Context, config Config) (err error) {
 		return err
 	}
 	n.replica = replica.New(group, replica.Config{
-		NodeName: config.Cluster.Name, Founding: config.founding, Peers: peers, Logger: config.Logger,
+		NodeName: config.Cluster.Name, Founding: config.founding, Committed: n.metrics.Committed, Peers: peers, Logger: config.Logger,
 	})
 	n.auth = auth.New(n.replica.Access, config.Logger)
 	n.service = n.newService()
@@ -86,7 +88,9 @@ func (n *node) run(stop context.Context) error {
 	tasks.Go(func() error { return n.monitor.Run(ctx, n.replica.ReportAlarm) })
 	tasks.Go(func() error { return reset.Serve(ctx, n.replica, n.config.Cluster.DataDir, n.config.Logger) })
 	tasks.Go(func() error { return n.service.Run(ctx) })
-	tasks.Go(func() error { return n.serveHTTP(ctx) })
+	monitoring := n.monitoringRoutes()
+	tasks.Go(func() error { return n.serveHTTP(ctx, n.routes(monitoring), n.ports.http) })
+	tasks.Go(func() error { return n.serveHTTP(ctx, monitoring, n.ports.metrics) })
 	tasks.Go(func() error { return n.serveClients(ctx, stop) })
 	tasks.Go(func() error {
 		select {

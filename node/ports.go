@@ -14,10 +14,10 @@ import (
 
 // ports are the node's listeners for clients.
 type ports struct {
-	amqp, http []net.Listener
-	logged     []any // Each protocol and its address, for the log.
-	described  []manage.Listener
-	secure     *tls.Config
+	amqp, http, metrics []net.Listener
+	logged              []any // Each protocol and its address, for the log.
+	described           []manage.Listener
+	secure              *tls.Config
 }
 
 func openPorts(config *Config) (*ports, error) {
@@ -38,6 +38,7 @@ func openPorts(config *Config) (*ports, error) {
 		{"amqps", config.AMQPSAddr, listen.Options{Proxies: config.Proxies, TLS: secure}, &p.amqp},
 		{"http", config.HTTPAddr, listen.Options{Proxies: config.Proxies}, &p.http},
 		{"https", config.HTTPSAddr, listen.Options{Proxies: config.Proxies, TLS: secure}, &p.http},
+		{"metrics", config.MetricsAddr, listen.Options{}, &p.metrics},
 	} {
 		if port.addr == "" {
 			continue
@@ -50,14 +51,14 @@ func openPorts(config *Config) (*ports, error) {
 		*port.joins = append(*port.joins, listener)
 		p.logged = append(p.logged, port.protocol, listener.Addr().String())
 		bound := listener.Addr().(*net.TCPAddr)
-		protocol := strings.Replace(port.protocol, "amqps", "amqp/ssl", 1)
+		protocol := strings.NewReplacer("amqps", "amqp/ssl", "metrics", "http/prometheus").Replace(port.protocol)
 		p.described = append(p.described, manage.Listener{Protocol: protocol, IP: bound.IP.String(), Port: bound.Port})
 	}
 	return p, nil
 }
 
 func (p *ports) close() {
-	for _, listener := range slices.Concat(p.amqp, p.http) {
+	for _, listener := range slices.Concat(p.amqp, p.http, p.metrics) {
 		listener.Close()
 	}
 }

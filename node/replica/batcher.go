@@ -30,8 +30,9 @@ const (
 // batcher packs the commands of all sources into numbered batches, and keeps each batch until
 // this node has applied it.
 type batcher struct {
-	epoch   command.Epoch
-	propose func([]byte) // Called under mu, which keeps batches in order.
+	epoch     command.Epoch
+	propose   func([]byte) // Called under mu, which keeps batches in order.
+	committed func(latency time.Duration)
 
 	mu           sync.Mutex
 	turns        []*Source // Those with commands waiting, the next to be served first.
@@ -39,7 +40,7 @@ type batcher struct {
 	roomFreed    chan struct{} // Non-nil while someone waits.
 	budget       int
 
-	inFlight     [][]byte
+	inFlight     []sentBatch
 	lastApplied  uint64    // The sequence before inFlight[0].
 	lastProgress time.Time // When the oldest batch in flight began its current wait.
 
@@ -47,8 +48,13 @@ type batcher struct {
 	spent [][]byte // Likewise.
 }
 
-func newBatcher(epoch command.Epoch, propose func([]byte)) *batcher {
-	return &batcher{epoch: epoch, propose: propose, budget: restingBatchBytes}
+type sentBatch struct {
+	data []byte
+	at   time.Time // When it was first sent.
+}
+
+func newBatcher(epoch command.Epoch, propose func([]byte), committed func(time.Duration)) *batcher {
+	return &batcher{epoch: epoch, propose: propose, committed: committed, budget: restingBatchBytes}
 }
 
 // Source is a stream of commands that keep their order. Sources take turns in filling batches,
@@ -117,9 +123,13 @@ func (b *batcher) applied(sequence uint64, entryBytes int, enqueues uint64) {
 	if sequence <= b.lastApplied {
 		return
 	}
+	now := time.Now()
+	for _, batch := range b.inFlight[:sequence-b.lastApplied] {
+		b.committed(now.Sub(batch.at))
+	}
 	left := copy(b.inFlight, b.inFlight[sequence-b.lastApplied:])
 	clear(b.inFlight[left:])
-	b.inFlight, b.lastApplied, b.lastProgress = b.inFlight[:left], sequence, time.Now()
+	b.inFlight, b.lastApplied, b.lastProgress = b.inFlight[:left], sequence, now
 
 	if enqueues > 0 {
 		affordable := int(uint64(entryBytes) * maxBatchEnqueues / enqueues)
@@ -140,7 +150,7 @@ func (b *batcher) resend(patience time.Duration) {
 	}
 	b.lastProgress = time.Now()
 	for _, batch := range b.inFlight {
-		b.propose(batch)
+		b.propose(batch.data)
 	}
 }
 
@@ -150,7 +160,7 @@ func (b *batcher) send() {
 			b.lastProgress = time.Now()
 		}
 		batch := b.seal(b.lastApplied + uint64(len(b.inFlight)) + 1)
-		b.inFlight = append(b.inFlight, batch)
+		b.inFlight = append(b.inFlight, sentBatch{batch, time.Now()})
 		b.propose(batch)
 		if b.roomFreed != nil {
 			close(b.roomFreed)

@@ -25,7 +25,7 @@ func newRecorder(t *testing.T) *recorder {
 			t.Fatal(err)
 		}
 		r.batches = append(r.batches, batch)
-	})
+	}, func(time.Duration) {})
 	return r
 }
 

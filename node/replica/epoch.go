@@ -102,7 +102,7 @@ func (r *Replica) openEpoch(ctx context.Context) (*Session, error) {
 			open.Openings, founded = m.Openings(), m.Founded()
 			if _, live := m.Epoch(command.Epoch(open.Epoch)); live {
 				// Stored under the lock, so that Apply cannot miss the end of this epoch.
-				session = newSession(command.Epoch(open.Epoch), r.group.Propose)
+				session = newSession(command.Epoch(open.Epoch), r.group.Propose, r.config.Committed)
 				r.session.Store(session)
 			}
 		})

@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"warren/cluster"
 	"warren/fsm"
@@ -22,8 +23,10 @@ type Config struct {
 	NodeName string
 	// Founding is called only if this node is the one to found a new cluster.
 	Founding func() (*commandpb.Founding, error)
-	Peers    *Peers
-	Logger   *slog.Logger
+	// Committed is told how long each of this node's batches took. It must be quick.
+	Committed func(latency time.Duration)
+	Peers     *Peers
+	Logger    *slog.Logger
 }
 
 // Replica is this node's copy of the broker's state.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"warren/fsm"
 	"warren/fsm/command"
@@ -33,10 +34,10 @@ type Session struct {
 	unflushed []Receiver // Reused by dispatch.
 }
 
-func newSession(epoch command.Epoch, propose func([]byte)) *Session {
+func newSession(epoch command.Epoch, propose func([]byte), committed func(time.Duration)) *Session {
 	s := &Session{
 		epoch:     epoch,
-		batches:   newBatcher(epoch, propose),
+		batches:   newBatcher(epoch, propose, committed),
 		receivers: map[command.Handle]Receiver{},
 	}
 	s.ctx, s.end = context.WithCancelCause(context.Background())

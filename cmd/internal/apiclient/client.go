@@ -75,7 +75,7 @@ func New(o Options) (*Client, error) {
 
 	transport := http.DefaultTransport.(*http.Transport).Clone()
 	transport.ResponseHeaderTimeout = o.Timeout
-	transport.TLSClientConfig, err = o.tls()
+	transport.TLSClientConfig, err = o.TLS()
 	c.http = &http.Client{
 		Transport: transport,
 		// Following a redirect would turn a change into a GET that seems to succeed.
@@ -84,7 +84,8 @@ func New(o Options) (*Client, error) {
 	return c, err
 }
 
-func (o Options) tls() (*tls.Config, error) {
+// TLS loads the PEM files.
+func (o Options) TLS() (*tls.Config, error) {
 	config := new(tls.Config)
 	if o.CAFile != "" {
 		authorities, err := os.ReadFile(o.CAFile)

@@ -23,13 +23,13 @@ func clusterCommand() *cobra.Command {
 
 func showCluster(r *remote, _ []string) error {
 	return show(r, http.MethodGet, apiclient.Path("cluster"), nil, func(status struct {
-		Leader  string
-		Members []object
+		Leader string
+		Nodes  []object
 	}) error {
 		if status.Leader == "" {
 			r.note("This node knows of no leader, so what it shows may be out of date. A majority of the voters must be up and connected.")
 		}
-		return r.printColumns(status.Members, []string{"NODE=name", "role", "health", "lag", "address"})
+		return r.printColumns(status.Nodes, []string{"NODE=name", "role", "health", "lag", "address"})
 	})
 }
 

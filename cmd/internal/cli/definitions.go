@@ -49,7 +49,7 @@ func importDefinitions(r *remote, args []string) error {
 		Warnings []string `json:"warnings"`
 	}{[]string{}}
 	if err := r.do(http.MethodPost, r.scoped("definitions"), file, &answer); err != nil {
-		return fmt.Errorf("cannot import %s: %w", args[0], err)
+		return fmt.Errorf("cannot import the definitions: %w", err)
 	}
 	if r.json {
 		return r.printJSON(answer)
@@ -57,5 +57,5 @@ func importDefinitions(r *remote, args []string) error {
 	for _, warning := range answer.Warnings {
 		r.note("Warning: %s", warning)
 	}
-	return r.say("Imported %s.", args[0])
+	return r.say("Imported the definitions.")
 }

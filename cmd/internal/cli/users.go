@@ -26,10 +26,14 @@ func usersCommand() *cobra.Command {
 		long:     "The tags are administrator, monitoring, policymaker, management and impersonator.",
 		examples: []string{"warren users set-tags prometheus monitoring"},
 	}, func(r *remote, args []string) error {
-		if _, err := r.tagsOf(args[0]); err != nil {
+		stored, err := r.storedUser(args[0])
+		if err != nil {
 			return user(args[0]).missing(err)
 		}
-		return r.put("Set the tags of", user(args[0]), object{"tags": strings.Join(args[1:], ",")})
+		// The API clears a password that is left out.
+		return r.put("Set the tags of", user(args[0]), object{
+			"tags": strings.Join(args[1:], ","), "password_hash": stored.Hash, "hashing_algorithm": stored.Algorithm,
+		})
 	})
 	return listing{
 		spec:    spec{use: "users", short: "List users", examples: []string{"warren users"}},
@@ -39,10 +43,15 @@ func usersCommand() *cobra.Command {
 	}.command(addUserCommand(), remove, setTags, setPasswordCommand(), resetPasswordCommand())
 }
 
-func (r *remote) tagsOf(name string) ([]string, error) {
-	var found struct{ Tags []string }
-	err := r.do(http.MethodGet, user(name).path, nil, &found)
-	return found.Tags, err
+type storedUser struct {
+	Tags      []string `json:"tags"`
+	Hash      string   `json:"password_hash"`
+	Algorithm string   `json:"hashing_algorithm"`
+}
+
+func (r *remote) storedUser(name string) (stored storedUser, err error) {
+	err = r.do(http.MethodGet, user(name).path, nil, &stored)
+	return stored, err
 }
 
 // newPassword is where a command finds a password to set.
@@ -112,7 +121,7 @@ func addUserCommand() *cobra.Command {
 
 // checkNewUser is needed because the API would replace a user who exists.
 func (r *remote) checkNewUser(name string, vhosts []string) error {
-	if _, err := r.tagsOf(name); err == nil {
+	if _, err := r.storedUser(name); err == nil {
 		return fmt.Errorf("user %q exists already; see 'warren users set-password' and 'warren users set-tags'", name)
 	} else if !apiclient.HasStatus(err, http.StatusNotFound) {
 		return err
@@ -131,7 +140,7 @@ func setPasswordCommand() *cobra.Command {
 		use: "set-password NAME", short: "Change a user's password", long: newPasswordHelp, complete: "users",
 		examples: []string{"warren users set-password billing"},
 	}, func(r *remote, args []string) error {
-		tags, err := r.tagsOf(args[0])
+		stored, err := r.storedUser(args[0])
 		if err != nil {
 			return user(args[0]).missing(err)
 		}
@@ -139,7 +148,7 @@ func setPasswordCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return r.put("Set the password of", user(args[0]), object{"password": text, "tags": strings.Join(tags, ",")})
+		return r.put("Set the password of", user(args[0]), object{"password": text, "tags": strings.Join(stored.Tags, ",")})
 	})
 	password.define(cmd)
 	return cmd

@@ -63,6 +63,7 @@ func (o *options) define(f *pflag.FlagSet) {
 	f.StringVar(&c.Cluster.DataDir, "data-dir", "warren-data", "the `directory` for all that the node stores")
 	f.StringVar(&c.AMQPAddr, "amqp-addr", ":5672", "`address` for AMQP clients, or off")
 	f.StringVar(&c.HTTPAddr, "http-addr", ":15672", "`address` for the UI and the HTTP API, or off")
+	f.StringVar(&c.MetricsAddr, "metrics-addr", "", "a further `address` for only metrics and probes, such as :15692")
 
 	f.StringVar(&c.Cluster.BindAddr, "cluster-addr", ":25672", "`address` for other nodes; gossip uses the next port")
 	f.StringVar(&c.Cluster.AdvertiseAddr, "advertise-addr", "", "the cluster `address` that peers should use, where it cannot be worked out")

@@ -1,0 +1,49 @@
+package metrics
+
+import (
+	"warren/cluster"
+	"warren/node/manage"
+	"warren/node/replica"
+	"warren/node/version"
+)
+
+func (s sink) node(name string, report manage.Report, r *replica.Replica) {
+	s.gauge("rabbitmq_identity_info", "The names of this node and its cluster.", 1,
+		"rabbitmq_node", name, "rabbitmq_cluster", r.Access().ClusterName())
+	s.gauge("warren_build_info", "This node's version.", 1, "version", version.Version)
+	s.flag("warren_ready", "1 if this node can serve clients.", report.Ready)
+	s.flag("warren_publishers_blocked", "1 if any node's alarm blocks publishers.", r.Alarm() != nil)
+
+	s.flag("rabbitmq_alarms_memory_used_watermark", "1 if this node is low on memory.", report.MemoryAlarm)
+	s.gauge("warren_memory_live_bytes", "Memory in use, without garbage: what the alarm goes by.", float64(report.MemoryLive))
+	s.gauge("rabbitmq_resident_memory_limit_bytes", "The threshold of the memory alarm.", float64(report.MemoryLimit))
+
+	s.flag("rabbitmq_alarms_free_disk_space_watermark", "1 if this node is low on disk.", report.DiskAlarm)
+	s.gauge("rabbitmq_disk_space_available_bytes", "Free space on the data directory's disk.", float64(report.DiskFree))
+	s.gauge("rabbitmq_disk_space_available_limit_bytes", "The threshold of the disk alarm.", float64(report.DiskFreeLimit))
+	s.gauge("warren_disk_used_bytes", "The size of the data directory.", float64(report.DataBytes))
+
+	if !report.CertificateExpiry.IsZero() {
+		s.gauge("warren_tls_certificate_expiry_timestamp_seconds", "When the certificate that clients see expires.",
+			float64(report.CertificateExpiry.Unix()))
+	}
+}
+
+func (s sink) members(status cluster.Status) {
+	s.flag("warren_leader", "1 if this node leads.", status.Leading)
+	s.counter("warren_elections_total", "Raft's term, which each election raises.", status.Elections)
+	s.counter("warren_applied_entries_total", "The index of the last log entry that this node has applied.", status.Applied)
+
+	// A wiped node and its old self share a name until one has replaced the other.
+	byName := map[string]cluster.Member{}
+	for _, m := range status.Members {
+		if other, shared := byName[m.Name]; !shared || m.Health < other.Health {
+			byName[m.Name] = m
+		}
+	}
+	for name, m := range byName {
+		s.flag("warren_member_up", "1 if the member votes and answers the leader.", m.Voter && m.Health == cluster.Alive, "member", name)
+		s.gauge("warren_replication_lag_entries", "Log entries that the leader has applied and the member has not.",
+			float64(m.Lag), "member", name)
+	}
+}
