@@ -45,7 +45,9 @@ func build(tags []string) (string, error) {
 	args := []string{"build", "-buildvcs=false", "-tags=" + strings.Join(tags, ",")}
 	variant := append([]string{"build"}, tags...)
 	if raceDetectorIsOn() {
-		args, variant = append(args, "-race"), append(variant, "race")
+		// Instrumented, bcrypt takes a second of CPU for each login, and it shares no memory.
+		args = append(args, "-race", "-gcflags=golang.org/x/crypto/blowfish=-race=false")
+		variant = append(variant, "race")
 	}
 	dir := filepath.Join(root, "bin", "test", strings.Join(variant, "-"))
 	if err := os.MkdirAll(dir, 0o750); err != nil {
