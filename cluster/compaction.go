@@ -13,49 +13,10 @@ const (
 	// entryOverhead is what an entry counts for beyond its bytes, since a flood of
 	// tiny ones is slow to replay.
 	entryOverhead = 256
-	// maxDrag is the most that a laggard slows the cluster: to 25 MiB a second.
-	maxDrag = 40 * time.Millisecond
 	// stalledAfter is how long a laggard may go without progress, as while it
 	// restores a snapshot, before the leader stops keeping the log for it.
 	stalledAfter = 30 * time.Second
 )
-
-// laggard is a follower's distance from the leader.
-type laggard struct {
-	reached uint64        // It needs no entry before this one.
-	idle    time.Duration // Since it last made progress.
-}
-
-// laggards returns nothing unless this node leads.
-func (g *Group) laggards() (all []laggard) {
-	if g.raft.State() != raft.Leader {
-		return nil
-	}
-	for _, m := range g.members() {
-		if m.ID != g.id {
-			p := g.transport.Progress(m.ID)
-			lag := laggard{max(p.Applied, p.Snapshot), time.Since(p.Advanced)}
-			if time.Since(p.Heard) > leaderSilence {
-				lag.idle = stalledAfter
-			}
-			all = append(all, lag)
-		}
-	}
-	return all
-}
-
-// dragPerMiB is how long the leader holds proposals back, so that a follower that
-// is working through a backlog can gain on it. It grows with the backlog, and
-// being per byte it hardly touches small proposals such as acknowledgements.
-func (g *Group) dragPerMiB() (drag time.Duration) {
-	limit := g.tuning.lagBytes
-	for _, lag := range g.laggards() {
-		if excess := g.store.LogBytes(lag.reached, g.applier.index.Load()) - limit; excess > 0 && lag.idle < time.Second {
-			drag = max(drag, maxDrag/8*time.Duration(excess)/time.Duration(limit))
-		}
-	}
-	return min(drag, maxDrag)
-}
 
 // compact takes snapshots and releases the log behind them, both by bytes.
 func (g *Group) compact() {

@@ -92,7 +92,7 @@ func TestLeaderSlowsForALaggardButNotForTheDead(t *testing.T) {
 		done <- write(ctx, leader.Group, leader.machine, load{count: math.MaxInt, size: 70_000, op: opPass, pace: 5 * time.Millisecond})
 	}()
 	defer func() { cancel(); <-done }()
-	eventually(t, "the leader brakes", func() bool { return leader.dragPerMiB() == maxDrag })
+	eventually(t, "the leader brakes", func() bool { return leader.tenure.Load().brake.perMiB.Load() > 0 })
 	eventually(t, "the other follower hears of the lag", func() bool { return followers[1].view(slow).Lag > 0 })
 	if needed := slow.raft.LastIndex(); leader.firstIndex() > needed {
 		t.Errorf("the leader let go of entry %d, which a follower still needs", needed)
@@ -101,8 +101,24 @@ func TestLeaderSlowsForALaggardButNotForTheDead(t *testing.T) {
 	reached := slow.raft.LastIndex()
 	slow.stop()
 	eventually(t, "the leader stops braking and keeping the log", func() bool {
-		return leader.transport.Progress(followers[1].id).Applied > reached && leader.dragPerMiB() < maxDrag && leader.firstIndex() > reached+10
+		return leader.tenure.Load().brake.perMiB.Load() == 0 && leader.firstIndex() > reached+10
 	})
+}
+
+func TestBrakeTightensOnlyWhileTheLagDoesNotShrink(t *testing.T) {
+	var b brake
+	for range 30 {
+		b.adjust(1000, 10)
+	}
+	if got := time.Duration(b.perMiB.Load()); got != maxDrag {
+		t.Errorf("against a steady lag the delay is %v, want %v", got, maxDrag)
+	}
+	if b.adjust(900, 10); b.perMiB.Load() == 0 || time.Duration(b.perMiB.Load()) >= maxDrag {
+		t.Errorf("against a shrinking lag the delay is %d", b.perMiB.Load())
+	}
+	if b.adjust(0, 10); b.perMiB.Load() != 0 {
+		t.Errorf("with no lag the delay is %d", b.perMiB.Load())
+	}
 }
 
 func TestUnappliedEntriesAreBoundedInBytes(t *testing.T) {

@@ -76,8 +76,8 @@ func defaultTuning() tuning {
 		lagBytes:       32 << 20,
 		keepForStalled: 192 << 20,
 		keepForLaggard: 4 << 30,
-		idleAppend:     250 * time.Millisecond,
-		compactEvery:   250 * time.Millisecond,
+		idleAppend:     time.Second,
+		compactEvery:   500 * time.Millisecond,
 		wall:           func() int64 { return time.Now().UnixMilli() },
 		route:          func(addr string) string { return addr },
 	}

@@ -106,7 +106,9 @@ func (l *lobby) logProgress() {
 func (l *lobby) greetAll(peers []string) (obstacle string) {
 	g := l.g
 	welcomes, own := l.greet(peers), g.clusterID()
-	obstacle = "no majority of the voters can be reached"
+	if !g.led() { // Otherwise it is admitted, and the configuration is on its way.
+		obstacle = "no majority of the voters can be reached"
+	}
 	for _, w := range welcomes {
 		switch {
 		case w.Removed:

@@ -3,6 +3,7 @@ package cluster
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -28,13 +29,15 @@ const (
 	electionTime = 300 * time.Millisecond
 )
 
-// graveyard remembers when members were proved dead.
+// graveyard remembers when members were proved dead. A proof lapses when the member
+// answers, or gossip finds a new process of it. An open port is not enough, as a
+// wiped node may have taken it.
 type graveyard struct {
 	mu     sync.Mutex
 	proved map[string]time.Time
 }
 
-func (y *graveyard) set(id string, at time.Time) {
+func (y *graveyard) bury(id string, at time.Time) {
 	y.mu.Lock()
 	defer y.mu.Unlock()
 	if y.proved == nil {
@@ -43,11 +46,16 @@ func (y *graveyard) set(id string, at time.Time) {
 	y.proved[id] = at
 }
 
-func (g *Group) provedDead(id string, lastHeard time.Time) bool {
-	g.graveyard.mu.Lock()
-	proved := g.graveyard.proved[id]
-	g.graveyard.mu.Unlock()
-	return proved.After(lastHeard) && !g.mesh.Link(id).Up()
+func (y *graveyard) forget(lapsed func(id string, proved time.Time) bool) {
+	y.mu.Lock()
+	defer y.mu.Unlock()
+	maps.DeleteFunc(y.proved, lapsed)
+}
+
+func (y *graveyard) holds(id string, lastHeard time.Time) bool {
+	y.mu.Lock()
+	defer y.mu.Unlock()
+	return y.proved[id].After(lastHeard)
 }
 
 // watch looks into broken links and missing leaders: at once, then ever less often.
@@ -80,12 +88,7 @@ func (g *Group) watch() {
 // downMembers returns those to which there is no connection.
 func (g *Group) downMembers() (down []string) {
 	for _, m := range g.members() {
-		if m.ID == g.id {
-			continue
-		}
-		if g.mesh.Link(m.ID).Up() {
-			g.graveyard.set(m.ID, time.Time{})
-		} else {
+		if m.ID != g.id && !g.mesh.Link(m.ID).Up() {
 			down = append(down, m.ID)
 		}
 	}
@@ -97,7 +100,7 @@ func (g *Group) led() bool { return time.Since(g.transport.LeaderHeard()) < lead
 // proveDeaths reports whether any of the members is still in doubt.
 func (g *Group) proveDeaths(down []string) (doubtful bool) {
 	for _, id := range down {
-		if g.provedDead(id, g.transport.Progress(id).Heard) {
+		if g.graveyard.holds(id, g.transport.Progress(id).Heard) {
 			continue
 		}
 		if g.refusing(g.ctx, id) {
@@ -167,7 +170,7 @@ func (g *Group) poll(suspect string) (witnesses []witness, majority int) {
 			continue
 		}
 		if refusals++; refusals == majority {
-			g.graveyard.set(suspect, began)
+			g.graveyard.bury(suspect, began)
 			g.publishStatus()
 			time.AfterFunc(stragglerWait, cancel)
 		}

@@ -15,6 +15,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/hashicorp/raft"
 
@@ -129,9 +130,15 @@ func (g *Group) openNetwork(cfg Config) error {
 	}
 	g.gossip, err = gossip.Open(g.ctx, gossip.Config{
 		ID: g.id, BindAddr: cfg.BindAddr, AdvertiseAddr: cfg.AdvertiseAddr, Join: cfg.Join, Keys: ring.Gossip, Logger: g.logger,
-		Found: func(id string) { g.mesh.Found(id); g.news.ring() },
+		Found: g.peerStarted,
 	})
 	return err
+}
+
+func (g *Group) peerStarted(id string) {
+	g.graveyard.forget(func(dead string, _ time.Time) bool { return dead == id })
+	g.mesh.Found(id)
+	g.news.ring()
 }
 
 // Start restores the machine from the last snapshot, and then in the background
@@ -181,6 +188,8 @@ func (g *Group) observe(o *raft.Observation) bool {
 	switch change := o.Data.(type) {
 	case raft.RaftState:
 		g.leading.Store(change == raft.Leader)
+		// Only a leader hears the dead answer again, so an old proof may be stale.
+		g.graveyard.forget(func(_ string, proved time.Time) bool { return time.Since(proved) > raftTimeout })
 	case raft.LeaderObservation:
 		if change.LeaderID != "" {
 			g.latestLeader.Store(new(string(change.LeaderID)))

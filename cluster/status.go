@@ -129,9 +129,9 @@ func (t *tenure) judge(id string) (health Health, lag uint64) {
 	lag = applied - min(applied, p.Applied)
 	awake := t.awake.Load()
 	switch {
-	case t.g.provedDead(id, p.Heard):
+	case t.g.graveyard.holds(id, p.Heard):
 		return Dead, lag
-	case min(awake.until.Sub(p.Heard), awake.until.Sub(awake.from)) > silentAfter:
+	case awake.until.Sub(slices.MaxFunc([]time.Time{p.Heard, p.Met, awake.from}, time.Time.Compare)) > silentAfter:
 		return Silent, lag
 	}
 	return Alive, lag
@@ -192,7 +192,8 @@ func (g *Group) publishStatus() {
 }
 
 func (g *Group) logChanges(was, now Status) {
-	if leader, known := memberByID(now.Members, now.Leader); known && (was.Leader != now.Leader || len(was.Members) == 0) {
+	_, knownBefore := memberByID(was.Members, now.Leader)
+	if leader, known := memberByID(now.Members, now.Leader); known && (was.Leader != now.Leader || !knownBefore) {
 		g.logger.Info("the cluster has a leader", "leader", leader.Name, "term", now.Elections)
 	}
 	if now.Voter && !was.Voter && len(was.Members) > 0 {

@@ -18,7 +18,7 @@ const (
 	joinBytes = 64 << 10
 	joinCount = 1024
 	// leaderTick is how often the leader reviews its members.
-	leaderTick = 200 * time.Millisecond
+	leaderTick = 250 * time.Millisecond
 )
 
 var errNotLeading = status.Error(codes.Unavailable, "this node does not lead the cluster")
@@ -32,11 +32,10 @@ type tenure struct {
 	ctx    context.Context
 	cancel context.CancelFunc
 
-	awake   atomic.Pointer[stretch] // In which this node was running, and could have heard from the others.
-	drag    atomic.Int64            // The delay per MiB proposed.
-	braking sync.Mutex              // Held while a proposal is delayed.
-	order   sync.Mutex              // Keeps stamps in log order.
-	rounds  map[string]round        // Of the members that are catching up.
+	awake  atomic.Pointer[stretch] // In which this node was running, and could have heard from the others.
+	brake  brake
+	order  sync.Mutex       // Keeps stamps in log order.
+	rounds map[string]round // Of the members that are catching up.
 }
 
 type stretch struct{ from, until time.Time }
@@ -95,7 +94,7 @@ func (t *tenure) run() {
 		}
 		t.awake.Store(&stretch{awake.from, time.Now()})
 		t.g.clock.adjust(t.g.voterWalls(t.term))
-		t.drag.Store(int64(t.g.dragPerMiB()))
+		t.brake.adjust(t.g.excessLag(), t.g.tuning.lagBytes/4)
 		t.g.publishStatus()
 	}
 }
@@ -142,11 +141,7 @@ func join(proposals [][]byte) (data []byte, cuts []uint32) {
 
 func (t *tenure) append(data []byte, cuts []uint32) error {
 	g := t.g
-	if delay := time.Duration(t.drag.Load() * int64(len(data)) >> 20); delay > 100*time.Microsecond {
-		t.braking.Lock() // Senders queue here, or each would get the whole rate.
-		pause(t.ctx, delay, nil)
-		t.braking.Unlock()
-	}
+	t.brake.hold(t.ctx, len(data))
 	g.applier.awaitRoom()
 	t.order.Lock()
 	defer t.order.Unlock()

@@ -74,6 +74,7 @@ func Open(ctx context.Context, cfg Config) (*Directory, error) {
 	conf.BindAddr, conf.BindPort = addrs.bindIP.String(), int(addrs.bind.port)+1
 	conf.AdvertiseAddr, conf.AdvertisePort = addrs.advertiseIP.String(), int(addrs.advertise.port)+1
 	conf.TCPTimeout = 2 * time.Second
+	conf.GossipInterval = 500 * time.Millisecond // Seek does what is urgent, and an idle node should sleep.
 	conf.EnableCompression = false
 	conf.Logger = liblog.Memberlist(cfg.Logger)
 	conf.Delegate, conf.Events = cardDelegate(card), events{d}

@@ -29,6 +29,7 @@ type Progress struct {
 	Match    uint64    // The follower has the log up to here.
 	Applied  uint64    // By its own report.
 	Snapshot uint64    // The last one sent to it, or being sent.
+	Met      time.Time // When this node first tried to reach it.
 	Heard    time.Time // Its last answer.
 	Wall     int64     // Its Unix time, in milliseconds, at Heard.
 	Advanced time.Time // When it last applied something, or took part of a snapshot.

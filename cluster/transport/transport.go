@@ -184,7 +184,7 @@ func (t *Transport) follower(id string) *follower {
 	defer t.mu.Unlock()
 	f := t.followers[id]
 	if f == nil {
-		f = &follower{t: t, id: id}
+		f = &follower{t: t, id: id, progress: Progress{Met: time.Now()}}
 		t.followers[id] = f
 	}
 	return f
@@ -196,7 +196,7 @@ func (t *Transport) Progress(id string) Progress {
 	f := t.followers[id]
 	t.mu.Unlock()
 	if f == nil {
-		return Progress{}
+		return Progress{Met: time.Now()}
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
