@@ -9,6 +9,7 @@ from broker import ORDERS, keep_running
 def handle(channel: BlockingChannel, order: Basic.Deliver, _: BasicProperties, body: bytes) -> None:
     # The work comes before the ack, so after a failure an order may come twice.
     print("handled", body.decode(), flush=True)
+    assert order.delivery_tag is not None
     channel.basic_ack(order.delivery_tag)
 
 

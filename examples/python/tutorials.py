@@ -20,6 +20,7 @@ class Inbox:
         while not self.arrived:
             self.channel.connection.process_data_events(time_limit=None)
         delivery, properties, body = self.arrived.popleft()
+        assert delivery.delivery_tag is not None
         self.channel.basic_ack(delivery.delivery_tag)
         return properties, body.decode()
 
@@ -97,7 +98,7 @@ def rpc(channel: BlockingChannel) -> None:
     channel.basic_publish("", str(request.reply_to), str(int(number) ** 2).encode(), answering)
 
     reply, square = Inbox(channel, reply_queue).take()
-    print(f"{reply.correlation_id}: {square}")
+    print(f"{reply.correlation_id!s}: {square}")
 
 
 if __name__ == "__main__":
