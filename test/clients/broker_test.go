@@ -35,11 +35,9 @@ func (b *broker) create(kind, body string) string {
 	b.t.Helper()
 	name := "clients-" + strings.ToLower(rand.Text()[:8])
 	b.put("/api/"+kind+"/"+name, body)
-	b.t.Cleanup(func() {
-		if err := b.last().call(http.MethodDelete, "/api/"+kind+"/"+name, "", nil); err != nil {
-			b.t.Error(err)
-		}
-	})
+	if onRabbitMQ { // A Warren cluster ends with its test.
+		b.t.Cleanup(func() { must(b.t, b.last().call(http.MethodDelete, "/api/"+kind+"/"+name, "", nil)) })
+	}
 	return name
 }
 

@@ -15,7 +15,12 @@ func celery(queueType string, args ...string) harness.Command {
 
 func startWorker(b *broker, queueType string) *program {
 	b.t.Helper()
-	worker := b.start(celery(queueType, "-m", "celery", "--app=celery_app", "worker", "--hostname=worker@test", "--loglevel=info"))
+	args := []string{"-m", "celery", "--app=celery_app", "worker", "--hostname=worker@test", "--loglevel=info"}
+	if onRabbitMQ {
+		// With these broadcasts, a worker that has moved waits until its old node is back.
+		args = append(args, "--without-mingle", "--without-gossip", "--without-heartbeat")
+	}
+	worker := b.start(celery(queueType, args...))
 	worker.await("its start", func() bool { return strings.Contains(worker.Stderr(), "worker@test ready.") })
 	return worker
 }

@@ -25,8 +25,9 @@ var subscribers = map[string]func(*testing.T) harness.Command{
 	},
 }
 
-// retryWhenRefused turns on the option that Go and Java have for this. Spring always retries.
-const retryWhenRefused = "RETRY_WHEN_REFUSED=1"
+// Go and Java come back at once and ask once, unless they are patient: then Go waits for its
+// default five seconds, and Java asks again when it is refused. Spring always asks again.
+const patient = "PATIENT=1"
 
 func TestExclusivesRecoverThroughAnotherNode(t *testing.T) {
 	group(t)
@@ -36,8 +37,8 @@ func TestExclusivesRecoverThroughAnotherNode(t *testing.T) {
 			b.declare("sole")
 			c := command(t)
 			if onRabbitMQ {
-				t.Log("retrying, since RabbitMQ may refuse a client that is back so soon")
-				c = with(c, retryWhenRefused)
+				t.Log("being patient, since RabbitMQ may refuse a client that is back so soon")
+				c = with(c, patient)
 			}
 			subscriber := b.start(c)
 			awaitEvents(b, subscriber)
@@ -49,12 +50,13 @@ func TestExclusivesRecoverThroughAnotherNode(t *testing.T) {
 // The client sees its connection break and the broker does not, so it is rightly refused at first.
 func TestExclusivesRecoverOnceTheOldConnectionIsGone(t *testing.T) {
 	group(t)
-	for library, command := range subscribers {
+	// Not Go: once refused, its recovery binds a server-named queue under the old name for ever.
+	for _, library := range []string{"java", "spring"} {
 		t.Run(library, func(t *testing.T) {
 			b := newBroker(t)
 			b.declare("sole")
 			user, relay := b.newUser(), startRelay(t, b.nodes[0].amqpAddr)
-			subscriber := b.startAs(user, with(command(t), retryWhenRefused, "AMQP_URLS="+b.url(user, relay.addr())))
+			subscriber := b.startAs(user, with(subscribers[library](t), patient, "AMQP_URLS="+b.url(user, relay.addr())))
 			awaitEvents(b, subscriber)
 
 			closeOld := relay.abandon(b.nodes[1].amqpAddr)

@@ -40,15 +40,22 @@ class PrefetchTest(unittest.TestCase):
         self.assertEqual(add.delay(2, 3).get(PATIENCE), 5)
 
 
+def active_queues():
+    queues = app.control.inspect(**ONE_REPLY).active_queues()["worker@test"]
+    return [queue["name"] for queue in queues]
+
+
 class RemoteControlTest(unittest.TestCase):
     def test_ping(self):
         self.assertEqual(app.control.ping(**ONE_REPLY), [{"worker@test": {"ok": "pong"}}])
 
     def test_inspect(self):
-        queues = app.control.inspect(**ONE_REPLY).active_queues()["worker@test"]
-        self.assertIn("celery", [queue["name"] for queue in queues])
+        self.assertIn("celery", active_queues())
 
     def test_add_consumer(self):
         app.control.add_consumer("extra", exchange="extra", reply=True, **ONE_REPLY)
+        # The worker replies first and declares afterwards.
+        while "extra" not in active_queues():
+            time.sleep(0.05)
         result = add.apply_async((3, 4), exchange="extra", routing_key="extra")
         self.assertEqual(result.get(PATIENCE), 7)

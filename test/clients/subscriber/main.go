@@ -16,11 +16,9 @@ import (
 
 func main() {
 	urls := strings.Split(os.Getenv("AMQP_URLS"), ",")
-	recovery := &amqp.Recovery{
-		ReconnectionConfig: &amqp.ReconnectionConfig{MaxRetryCount: 200, RetryInterval: time.Millisecond},
-	}
-	if os.Getenv("RETRY_WHEN_REFUSED") != "" {
-		recovery.OnTopologyEntityError = func(*amqp.Connection, amqp.TopologyRecoveryEntity) bool { return false }
+	recovery := &amqp.Recovery{}
+	if os.Getenv("PATIENT") == "" {
+		recovery.ReconnectionConfig = &amqp.ReconnectionConfig{MaxRetryCount: 200, RetryInterval: time.Millisecond}
 	}
 	amqp.SetLogger(log.Default())
 	conn, err := amqp.DialConfig(urls[0], amqp.Config{

@@ -25,7 +25,7 @@ final class Subscriber {
       nodes.add(new Address(factory.getHost(), factory.getPort()));
     }
     factory.setRecoveryDelayHandler(attempt -> attempt == 0 ? 0 : 200);
-    if (System.getenv("RETRY_WHEN_REFUSED") != null) {
+    if (System.getenv("PATIENT") != null) {
       retryWhenRefused(factory);
     }
     Connection connection = factory.newConnection(new InOrder(nodes));
