@@ -1,9 +1,12 @@
 """Send numbered orders until stopped, and lose none when a node fails."""
 
-import pika
-from pika.adapters.blocking_connection import BlockingChannel
+from queue import SimpleQueue
 
-from broker import ORDERS, keep_running
+import pika
+from pika.adapters.thread_safe_connection import Channel
+from pika.spec import Basic
+
+from broker import ORDERS, keep_running, take
 
 PERSISTENT = pika.BasicProperties(delivery_mode=pika.DeliveryMode.Persistent)
 
@@ -13,10 +16,13 @@ class Publisher:
         # Moves on only after a confirm, so an order in doubt is sent again.
         self.order = 1
 
-    def publish(self, channel: BlockingChannel) -> None:
-        channel.confirm_delivery()  # From here on, basic_publish waits for the confirm.
+    def publish(self, channel: Channel) -> None:
+        acks: SimpleQueue[bool] = SimpleQueue()
+        channel.confirm_delivery(lambda frame: acks.put(isinstance(frame.method, Basic.Ack)))
         while True:
-            channel.basic_publish("", ORDERS, str(self.order).encode(), PERSISTENT, mandatory=True)
+            channel.basic_publish("", ORDERS, str(self.order).encode(), PERSISTENT)
+            if not take(channel, acks):
+                return
             print("confirmed up to", self.order, flush=True)
             self.order += 1
 

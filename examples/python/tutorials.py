@@ -1,25 +1,23 @@
 """The six classic messaging patterns."""
 
-from collections import deque
+from queue import SimpleQueue
 
-from pika.adapters.blocking_connection import BlockingChannel
+from pika.adapters.thread_safe_connection import Channel
 from pika.spec import Basic, BasicProperties
 
-from broker import connect
+from broker import connect, take
 
 
 class Inbox:
     """A consumer whose messages are taken one by one."""
 
-    def __init__(self, channel: BlockingChannel, queue: str) -> None:
+    def __init__(self, channel: Channel, queue: str) -> None:
         self.channel = channel
-        self.arrived: deque[tuple[Basic.Deliver, BasicProperties, bytes]] = deque()
-        channel.basic_consume(queue, lambda _, *message: self.arrived.append(message))
+        self.arrived: SimpleQueue[tuple[Basic.Deliver, BasicProperties, bytes]] = SimpleQueue()
+        channel.basic_consume(queue, lambda _, *message: self.arrived.put(message))
 
     def take(self) -> tuple[BasicProperties, str]:
-        while not self.arrived:
-            self.channel.connection.process_data_events(time_limit=None)
-        delivery, properties, body = self.arrived.popleft()
+        delivery, properties, body = take(self.channel, self.arrived)
         assert delivery.delivery_tag is not None
         self.channel.basic_ack(delivery.delivery_tag)
         return properties, body.decode()
@@ -29,25 +27,25 @@ class Inbox:
             print(f"{receiver}: {self.take()[1]}")
 
 
-def private_queue(channel: BlockingChannel) -> str:
+def private_queue(channel: Channel) -> str:
     """Declare a queue that the broker names, and deletes with the connection."""
     return str(channel.queue_declare("", exclusive=True).method.queue)
 
 
-def subscribe(channel: BlockingChannel, exchange: str, key: str = "") -> Inbox:
+def subscribe(channel: Channel, exchange: str, key: str = "") -> Inbox:
     queue = private_queue(channel)
     channel.queue_bind(queue, exchange, key)
     return Inbox(channel, queue)
 
 
-def hello_world(channel: BlockingChannel) -> None:
+def hello_world(channel: Channel) -> None:
     """The default exchange routes to the queue that the key names."""
     channel.queue_declare("hello", durable=True)
     channel.basic_publish("", "hello", b"Hello, world")
     Inbox(channel, "hello").show("hello")
 
 
-def work_queue(channel: BlockingChannel) -> None:
+def work_queue(channel: Channel) -> None:
     """Consumers of one queue take turns."""
     channel.queue_declare("tasks", durable=True)
     first, second = Inbox(channel, "tasks"), Inbox(channel, "tasks")
@@ -57,7 +55,7 @@ def work_queue(channel: BlockingChannel) -> None:
     second.show("second worker", 2)
 
 
-def publish_subscribe(channel: BlockingChannel) -> None:
+def publish_subscribe(channel: Channel) -> None:
     """A fanout exchange gives every queue a copy."""
     channel.exchange_declare("news", "fanout", durable=True)
     first, second = subscribe(channel, "news"), subscribe(channel, "news")
@@ -66,7 +64,7 @@ def publish_subscribe(channel: BlockingChannel) -> None:
     second.show("second reader")
 
 
-def routing(channel: BlockingChannel) -> None:
+def routing(channel: Channel) -> None:
     """A direct exchange matches the whole key."""
     channel.exchange_declare("logs", "direct", durable=True)
     pager = subscribe(channel, "logs", "error")
@@ -75,7 +73,7 @@ def routing(channel: BlockingChannel) -> None:
     pager.show("pager")
 
 
-def topics(channel: BlockingChannel) -> None:
+def topics(channel: Channel) -> None:
     """In a topic binding, * stands for one word and # for any number."""
     channel.exchange_declare("sensors", "topic", durable=True)
     heat = subscribe(channel, "sensors", "*.heat")
@@ -86,7 +84,7 @@ def topics(channel: BlockingChannel) -> None:
     cellar.show("cellar")
 
 
-def rpc(channel: BlockingChannel) -> None:
+def rpc(channel: Channel) -> None:
     """A request names the queue for its reply, and an ID that the reply repeats."""
     channel.queue_declare("squares", durable=True)
     reply_queue = private_queue(channel)

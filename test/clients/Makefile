@@ -1,5 +1,5 @@
 # Installs the clients, then tests or lints. Needs a JDK (17 or later) with Maven, Python
-# (3.11 or later) with venv, and Node (20 or later) with npm. RUN selects tests by name.
+# (3.11 or later) with venv, and Node (18 or later) with npm. RUN selects tests by name.
 export AMQP_CLIENT_VERSIONS := 3.6.5 4.1.0 5.38.0
 export SPRING_BOOT_VERSIONS := 3.5.16 4.1.3 4.2.0
 export PERF_TEST_VERSION := 2.22.1

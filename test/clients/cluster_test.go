@@ -20,6 +20,13 @@ import (
 
 var onRabbitMQ = os.Getenv("WARREN_TEST_URL") != ""
 
+func skipOnRabbitMQ(t *testing.T, reason string) {
+	t.Helper()
+	if onRabbitMQ {
+		t.Skip(reason)
+	}
+}
+
 // A node is one broker process, of Warren or of RabbitMQ.
 type node struct {
 	amqpAddr string

@@ -25,22 +25,20 @@ var subscribers = map[string]func(*testing.T) harness.Command{
 	},
 }
 
-// Go and Java come back at once and ask once, unless they are patient: then Go waits for its
-// default five seconds, and Java asks again when it is refused. Spring always asks again.
-const patient = "PATIENT=1"
+// retryWhenRefused gives Java a retry handler. Spring always retries. Go's recovery cannot:
+// once refused, it binds a server-named queue under the old name for ever.
+const retryWhenRefused = "RETRY_WHEN_REFUSED=1"
+
+const lockedWhileDown = "RabbitMQ 4.2 keeps the exclusive queues of a dead node locked"
 
 func TestExclusivesRecoverThroughAnotherNode(t *testing.T) {
+	skipOnRabbitMQ(t, lockedWhileDown)
 	group(t)
 	for library, command := range subscribers {
 		t.Run(library, func(t *testing.T) {
 			b := newBroker(t)
 			b.declare("sole")
-			c := command(t)
-			if onRabbitMQ {
-				t.Log("being patient, since RabbitMQ may refuse a client that is back so soon")
-				c = with(c, patient)
-			}
-			subscriber := b.start(c)
+			subscriber := b.start(command(t))
 			awaitEvents(b, subscriber)
 			whileDown(t, []*node{b.nodeOf(subscriber.user, b.nodes)}, func() { awaitEvents(b, subscriber) })
 		})
@@ -50,13 +48,12 @@ func TestExclusivesRecoverThroughAnotherNode(t *testing.T) {
 // The client sees its connection break and the broker does not, so it is rightly refused at first.
 func TestExclusivesRecoverOnceTheOldConnectionIsGone(t *testing.T) {
 	group(t)
-	// Not Go: once refused, its recovery binds a server-named queue under the old name for ever.
 	for _, library := range []string{"java", "spring"} {
 		t.Run(library, func(t *testing.T) {
 			b := newBroker(t)
 			b.declare("sole")
 			user, relay := b.newUser(), startRelay(t, b.nodes[0].amqpAddr)
-			subscriber := b.startAs(user, with(subscribers[library](t), patient, "AMQP_URLS="+b.url(user, relay.addr())))
+			subscriber := b.startAs(user, with(subscribers[library](t), retryWhenRefused, "AMQP_URLS="+b.url(user, relay.addr())))
 			awaitEvents(b, subscriber)
 
 			closeOld := relay.abandon(b.nodes[1].amqpAddr)
@@ -78,9 +75,7 @@ func TestAioPikaRecoversWhenItsNodeIsBack(t *testing.T) {
 
 // No library is as quick as this: it dials the moment the node is dead, and asks only once.
 func TestExclusivesOfADeadNodeAreFreeAtOnce(t *testing.T) {
-	if onRabbitMQ {
-		t.Skip("RabbitMQ does not promise this")
-	}
+	skipOnRabbitMQ(t, lockedWhileDown)
 	group(t)
 	for owner, role := range []string{"leader", "follower"} {
 		t.Run(role, func(t *testing.T) {

@@ -13,6 +13,7 @@ app = Celery("celery_app", broker=os.environ["AMQP_URLS"].split(","), backend="r
 app.conf.update(
     broker_transport_options={"confirm_publish": True},
     task_acks_late=True,
+    task_publish_retry_policy={"max_retries": None},
     task_reject_on_worker_lost=True,
     task_default_queue_type=os.environ["QUEUE_TYPE"],
     worker_concurrency=2,
@@ -57,7 +58,7 @@ def handle(order):
 
 if __name__ == "__main__":
     for order in itertools.count(1):
-        handle.apply_async((order,), retry_policy={"max_retries": None})
+        handle.delay(order)
         print("confirmed up to", order)
         # Keep pace with the worker, which is slower.
         time.sleep(0.01)

@@ -1,4 +1,4 @@
-"""What pika does beyond the tutorials, which are in the examples."""
+"""pika's BlockingConnection, which most applications use. The examples cover Connection."""
 
 import datetime
 import decimal
@@ -17,6 +17,47 @@ class PikaTest(unittest.TestCase):
 
     def declare(self, **arguments):
         return self.channel.queue_declare("", exclusive=True, arguments=arguments).method.queue
+
+    def take(self, queue):
+        _, properties, body = next(self.channel.consume(queue, auto_ack=True))
+        self.channel.cancel()
+        return properties, body
+
+    def test_work_queue(self):
+        queue, done = self.declare(), []
+
+        def work(channel, task, _, body):
+            done.append(body)
+            channel.basic_ack(task.delivery_tag)
+            if body == b"last":
+                channel.stop_consuming()
+
+        for body in b"first", b"last":
+            self.channel.basic_publish("", queue, body)
+        self.channel.basic_qos(prefetch_count=1)
+        self.channel.basic_consume(queue, work)
+        self.channel.start_consuming()
+        self.assertEqual(done, [b"first", b"last"])
+
+    def test_exchanges(self):
+        for kind, binding, first in (
+            ("fanout", "", b"a"),
+            ("direct", "b", b"b"),
+            ("topic", "*.c", b"b.c"),
+        ):
+            with self.subTest(kind):
+                queue = self.declare()
+                self.channel.exchange_declare(kind, kind)
+                self.channel.queue_bind(queue, kind, binding)
+                for key in "a", "b", "b.c":
+                    self.channel.basic_publish(kind, key, key)
+                self.assertEqual(self.take(queue)[1], first)
+
+    def test_rpc(self):
+        server, client = self.declare(), self.declare()
+        self.channel.basic_publish("", server, b"ping", pika.BasicProperties(reply_to=client))
+        self.channel.basic_publish("", self.take(server)[0].reply_to, b"pong")
+        self.assertEqual(self.take(client)[1], b"pong")
 
     def test_confirmed_message_keeps_its_body_and_headers(self):
         queue, body = self.declare(), os.urandom(300_000)

@@ -16,9 +16,8 @@ import (
 
 func main() {
 	urls := strings.Split(os.Getenv("AMQP_URLS"), ",")
-	recovery := &amqp.Recovery{}
-	if os.Getenv("PATIENT") == "" {
-		recovery.ReconnectionConfig = &amqp.ReconnectionConfig{MaxRetryCount: 200, RetryInterval: time.Millisecond}
+	recovery := &amqp.Recovery{
+		ReconnectionConfig: &amqp.ReconnectionConfig{MaxRetryCount: 200, RetryInterval: time.Millisecond},
 	}
 	amqp.SetLogger(log.Default())
 	conn, err := amqp.DialConfig(urls[0], amqp.Config{

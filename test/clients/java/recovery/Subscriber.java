@@ -25,7 +25,7 @@ final class Subscriber {
       nodes.add(new Address(factory.getHost(), factory.getPort()));
     }
     factory.setRecoveryDelayHandler(attempt -> attempt == 0 ? 0 : 200);
-    if (System.getenv("PATIENT") != null) {
+    if (System.getenv("RETRY_WHEN_REFUSED") != null) {
       retryWhenRefused(factory);
     }
     Connection connection = factory.newConnection(new InOrder(nodes));
@@ -42,7 +42,7 @@ final class Subscriber {
   private static void retryWhenRefused(ConnectionFactory factory) {
     factory.setTopologyRecoveryRetryHandler(
         TopologyRecoveryRetryHandlerBuilder.builder()
-            .retryAttempts(200)
+            .retryAttempts(1000)
             .backoffPolicy(attempt -> Thread.sleep(200))
             .queueRecoveryRetryCondition((queue, e) -> true)
             .queueRecoveryRetryOperation(
