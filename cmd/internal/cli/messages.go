@@ -220,9 +220,7 @@ func redriveCommand() *cobra.Command {
 			request["to"] = to
 		}
 		queue := r.queue(args[0])
-		err := show(r, http.MethodPost, queue.path+"/redrive", request, func(answer struct{ Moved int64 }) error {
-			return r.say("Moved %s.", english.Plural(int(answer.Moved), "message", ""))
-		})
+		err := show(r, http.MethodPost, queue.path+"/redrive", request, r.printRedriven)
 		if err != nil {
 			return fmt.Errorf("cannot redrive %s: %w", queue.description, err)
 		}
@@ -231,6 +229,20 @@ func redriveCommand() *cobra.Command {
 	cmd.Flags().UintVarP(&count, "count", "n", 0, "at most this `number` of messages (default all)")
 	cmd.Flags().StringVar(&to, "to", "", "move them to this `queue`, wherever they died")
 	return cmd
+}
+
+func (r *remote) printRedriven(counts map[string]int) error {
+	err := r.say("Moved %s.", english.Plural(counts["moved"], "message", ""))
+	for _, left := range []struct{ count, why string }{
+		{"no_target", "have no queue to go back to; name one with --to"},
+		{"forbidden", "belong in a queue that this user may not write to"},
+		{"full", "belong in a queue that is full"},
+	} {
+		if n := counts[left.count]; n > 0 {
+			r.note("Left %d that %s.", n, left.why)
+		}
+	}
+	return err
 }
 
 func purgeCommand() *cobra.Command {
