@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"warren/node/httpapi"
+	"warren/node/ui"
 )
 
 // httpShutdownTimeout is how long requests may take to finish when the node stops.
@@ -34,6 +35,7 @@ func (n *node) routes(monitoring http.Handler) http.Handler {
 	for _, path := range monitoringPaths {
 		mux.Handle("GET "+path, monitoring)
 	}
+	mux.Handle("/", ui.New(n.service, n.config.Logger))
 	api := httpapi.New(n.service)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if strings.HasPrefix(r.URL.Path, httpapi.Prefix) {

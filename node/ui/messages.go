@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"net/url"
+	"regexp"
 	"slices"
 	"strconv"
 	"unicode"
@@ -46,6 +47,9 @@ type messageView struct {
 	DownloadURL     string
 }
 
+// deathHeader matches the headers that the table of deaths stands in for.
+var deathHeader = regexp.MustCompile(`^x-(death|(first|last)-death-(queue|reason|exchange))$`)
+
 // death is an entry of the x-death header.
 type death struct{ Queue, Reason, Count, Exchange, RoutingKeys, Time string }
 
@@ -83,7 +87,7 @@ func describeMessage(m manage.Message, format string) messageView {
 	deaths := deathsOf(headers["x-death"])
 	if len(deaths) > 0 {
 		headers = maps.Clone(headers)
-		delete(headers, "x-death")
+		maps.DeleteFunc(headers, func(name string, _ any) bool { return deathHeader.MatchString(name) })
 	}
 	return messageView{Message: m, Fields: entries(properties), Headers: entries(headers), Deaths: deaths, Shown: showBody(m.Body, format)}
 }

@@ -6,7 +6,7 @@ import (
 	"strconv"
 
 	"warren/cluster"
-	"warren/fsm/view"
+	"warren/fsm"
 	"warren/node/manage"
 	"warren/node/ui/chart"
 )
@@ -20,8 +20,8 @@ type overview struct {
 	Nodes          []nodeRow
 	Attention      []attentionRow
 	AttentionTotal int
-	Lost           []view.Exchange // Where messages matched no queue.
-	ConnectURL     string          // Set while there are no queues.
+	Lost           []fsm.Unroutable
+	ConnectURL     string // Set while there are no queues.
 }
 
 type nodeRow struct {

@@ -108,7 +108,7 @@ func queuePage(r *request) (*page, error) {
 		MayBind:      r.actor.Allows(q.VHost, access.Write, q.Name),
 	}
 	if v.Parked = q; !q.Parking {
-		v.Parked, _ = r.actor.Queue(q.VHost, fsm.ParkingName(q.Name)) // Most queues have none.
+		v.Parked, _ = r.actor.Queue(q.VHost, "amq.parked."+q.Name) // Most queues have none.
 	}
 	v.Bindings, err = listOfAll(r, "binding", bindings, bindingText)
 	return r.queueHeading(q).with("queue", v), err

@@ -3,6 +3,7 @@ package ui
 import (
 	"strings"
 
+	"warren/fsm/arguments"
 	"warren/node/definitions"
 	"warren/node/manage"
 )
@@ -62,7 +63,9 @@ func (d *routeDrawer) follow(from *stop, x manage.Exchange, bindings []manage.Bi
 			stops[to] = d.stopAt(x.VHost, to.kind, to.name)
 			from.Next = append(from.Next, stops[to])
 		}
-		stops[to].addKey(b)
+		if x.Type != arguments.Fanout { // It ignores them.
+			stops[to].addKey(b)
+		}
 	}
 	if name, ok := x.Policy.Apply(x.Arguments)[alternateExchange.key].(string); ok {
 		alternate := d.stopAt(x.VHost, definitions.ToExchange, name)

@@ -44,7 +44,7 @@ var settings = []setting{
 	{"Dead letters", "dead-letter-exchange", "Dead-letter exchange", exchangeSetting, "",
 		"Takes rejected, expired and dropped messages. Enter " + defaultExchange + " for the default exchange.", nil},
 	{"Dead letters", "dead-letter-routing-key", "Dead-letter routing key", textSetting, "", "Replaces the message’s own key.", nil},
-	{"Dead letters", "delivery-limit", "Delivery limit", numberSetting, "times", "How often a message may come back before it dies; -1 for no limit.", nil},
+	{"Dead letters", "delivery-limit", "Delivery limit", numberSetting, "", "How often a message may come back before it dies; -1 for no limit.", nil},
 	{"Dead letters", "dead-letter-strategy", "Strategy", textSetting, "", "With at-least-once, overflow that has nowhere to go is parked too.",
 		[]string{"at-most-once", "at-least-once"}},
 

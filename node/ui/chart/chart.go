@@ -6,6 +6,7 @@ package chart
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -24,7 +25,7 @@ type Series struct {
 // Line is a series, laid out.
 type Line struct {
 	Series
-	Path string // Empty until there are two values.
+	Path string // Empty until there are two values, and while all are zero.
 	Area string
 }
 
@@ -87,7 +88,7 @@ func layOut(s Series, times []time.Time, span time.Duration, top float64) Line {
 			points = append(points, fmt.Sprintf("%.1f,%.0f", x, extent*(1-s.Values[i]/top)))
 		}
 	}
-	if len(points) < 2 {
+	if len(points) < 2 || slices.Max(s.Values) == 0 {
 		return Line{Series: s}
 	}
 	path := "M" + strings.Join(points, " ")
