@@ -3,18 +3,17 @@ package amqpclient
 import (
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"net"
 	"net/url"
-	"os"
 	"strconv"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"warren/amqpwire"
+	"warren/cmd/internal/apiclient"
 )
 
 const (
@@ -62,34 +61,12 @@ func dialSocket(ctx context.Context, address string, uri amqp.URI) (net.Conn, er
 	if uri.Scheme != "amqps" {
 		return dialer.DialContext(ctx, "tcp", address)
 	}
-	config, err := TLSConfig(uri)
+	config, err := apiclient.Options{CAFile: uri.CACertFile, CertFile: uri.CertFile, KeyFile: uri.KeyFile}.TLS()
 	if err != nil {
 		return nil, err
 	}
+	config.ServerName = uri.ServerName
 	return (&tls.Dialer{NetDialer: dialer, Config: config}).DialContext(ctx, "tcp", address)
-}
-
-// TLSConfig loads the certificates that a URL names.
-func TLSConfig(uri amqp.URI) (*tls.Config, error) {
-	config := &tls.Config{ServerName: uri.ServerName}
-	if uri.CACertFile != "" {
-		pem, err := os.ReadFile(uri.CACertFile)
-		if err != nil {
-			return nil, err
-		}
-		config.RootCAs = x509.NewCertPool()
-		if !config.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, fmt.Errorf("%s holds no PEM certificate", uri.CACertFile)
-		}
-	}
-	if uri.CertFile != "" {
-		certificate, err := tls.LoadX509KeyPair(uri.CertFile, uri.KeyFile)
-		if err != nil {
-			return nil, err
-		}
-		config.Certificates = []tls.Certificate{certificate}
-	}
-	return config, nil
 }
 
 var clientProperties = amqpwire.Table{

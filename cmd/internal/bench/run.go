@@ -70,12 +70,14 @@ func (t *Topology) Run(ctx context.Context, options Options) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
+	// Counted first: a consumer that closes hands its last, unacknowledged few to the others.
+	result := r.result(measured)
 	for _, conn := range r.conns {
 		if err := conn.Close(); err != nil {
 			return nil, err
 		}
 	}
-	return r.result(measured), nil
+	return result, nil
 }
 
 type client interface {

@@ -91,15 +91,15 @@ func (m *migration) moveQueue(ctx context.Context, label, queue string, source, 
 	}
 
 	t := newTransfer(queue)
-	if _, err := target.Call(&amqpwire.ExchangeDeclare{Exchange: t.exchange(), Type: "fanout", Durable: true}); err != nil {
+	if _, err := target.Call(&amqpwire.ExchangeDeclare{Exchange: t.exchange, Type: "fanout", Durable: true}); err != nil {
 		return 0, err
 	}
-	if _, err = target.Call(&amqpwire.QueueBind{Queue: queue, Exchange: t.exchange()}); err == nil {
+	if _, err = target.Call(&amqpwire.QueueBind{Queue: queue, Exchange: t.exchange}); err == nil {
 		err = m.withProgress(
 			func() error { return t.run(ctx, source.url, target.url, uint64(status.MessageCount)) },
 			func() string { return fmt.Sprintf("%s: %d of %d", label, t.moved.Load(), status.MessageCount) })
 	}
-	_, deleteErr := target.Call(&amqpwire.ExchangeDelete{Exchange: t.exchange()})
+	_, deleteErr := target.Call(&amqpwire.ExchangeDelete{Exchange: t.exchange})
 	if err = cmp.Or(err, deleteErr); err != nil {
 		return t.moved.Load(), err
 	}

@@ -25,26 +25,24 @@ var errNacked = errors.New("the target refused a message, as a full queue does")
 // A transfer moves the messages of one queue. Both its channels are new, so a message's
 // delivery tag at the source is its confirm tag at the target.
 type transfer struct {
-	queue          string
+	queue string
+	// exchange is a fanout that leads to the queue alone. Through it a message keeps its
+	// routing key, and its CC header sends no second copy anywhere. The name is the same in
+	// every run, so that the next run removes what a crashed one left.
+	exchange string
+
 	source, target *amqpclient.Channel
 	alive          context.Context // Ends with either connection.
 	fail           context.CancelCauseFunc
 
 	forwarded atomic.Uint64
-	moved     atomic.Uint64   // Every message up to this one is confirmed.
-	early     map[uint64]bool // Those confirmed ahead of their turn.
+	moved     atomic.Uint64 // Those confirmed, and acked at the source.
+	confirmed watermark
 }
 
 func newTransfer(queue string) *transfer {
-	return &transfer{queue: queue, early: map[uint64]bool{}}
-}
-
-// exchange names a fanout exchange that leads to the queue alone. Through it a message keeps
-// its routing key, and its CC header sends no second copy anywhere. The name is the same in
-// every run, so that the next run removes what a crashed one left.
-func (t *transfer) exchange() string {
-	sum := sha256.Sum256([]byte(t.queue))
-	return fmt.Sprintf("warren-migrate-%x", sum[:12])
+	sum := sha256.Sum256([]byte(queue))
+	return &transfer{queue: queue, exchange: fmt.Sprintf("warren-migrate-%x", sum[:12]), confirmed: watermark{early: map[uint64]bool{}}}
 }
 
 // run moves count messages, or fewer if the queue runs dry or ctx ends. Either way it finishes
@@ -127,7 +125,7 @@ func (t *transfer) forward(d *amqpclient.Delivery) {
 		return
 	}
 	t.forwarded.Add(1)
-	publish := amqpwire.BasicPublish{Exchange: t.exchange(), RoutingKey: d.RoutingKey, Mandatory: true}
+	publish := amqpwire.BasicPublish{Exchange: t.exchange, RoutingKey: d.RoutingKey, Mandatory: true}
 	_ = t.target.Publish(&publish, d.Properties, d.Body)
 }
 
@@ -141,22 +139,31 @@ func (t *transfer) confirm(tag uint64, multiple, ack bool) {
 	if t.alive.Err() != nil {
 		return // A later ack for many messages would seem to cover a nacked one.
 	}
-	before := t.moved.Load()
-	moved := before
-	if multiple {
-		moved = max(moved, tag)
-		maps.DeleteFunc(t.early, func(early uint64, _ bool) bool { return early <= tag })
-	} else {
-		t.early[tag] = true
-	}
-	for ; t.early[moved+1]; moved++ {
-		delete(t.early, moved+1)
-	}
-	if moved > before {
+	if moved := t.confirmed.add(tag, multiple); moved > t.moved.Load() {
 		t.source.Send(&amqpwire.BasicAck{DeliveryTag: moved, Multiple: true})
 		_ = t.source.Flush()
 		t.moved.Store(moved)
 	}
+}
+
+// A watermark follows confirms, which may come in any order.
+type watermark struct {
+	level uint64
+	early map[uint64]bool
+}
+
+// add returns the highest tag with no unconfirmed one below it.
+func (w *watermark) add(tag uint64, multiple bool) uint64 {
+	if multiple {
+		w.level = max(w.level, tag)
+		maps.DeleteFunc(w.early, func(early uint64, _ bool) bool { return early <= tag })
+	} else {
+		w.early[tag] = true
+	}
+	for ; w.early[w.level+1]; w.level++ {
+		delete(w.early, w.level+1)
+	}
+	return w.level
 }
 
 type caller interface {
