@@ -130,9 +130,9 @@ func (m *Machine) settle() {
 	for m.err == nil {
 		switch {
 		case len(m.touched) > 0:
-			for _, q := range m.touched {
-				m.serve(q) // It touches no other queue, and has seen to whatever touches this one.
-				q.touched = false
+			for i := 0; i < len(m.touched); i++ {
+				m.serve(m.touched[i])
+				m.touched[i].touched = false // Only now, since serving sees to what it stirs up itself.
 			}
 			m.touched = m.touched[:0]
 		case len(m.resumed) > 0:

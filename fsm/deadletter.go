@@ -135,7 +135,7 @@ func (m *Machine) republish(x *exchange, e *envelope) (routed, refused bool) {
 }
 
 func (m *Machine) park(v *vhost, e *envelope, event death.Event) {
-	name := parkingName(event.Queue)
+	name := ParkingName(event.Queue)
 	parking := v.queues.Get(name)
 	if parking == nil {
 		parking = m.createQueue(v, queueSpec{name: name, kind: arguments.Classic, durable: true})
@@ -148,8 +148,9 @@ func (m *Machine) park(v *vhost, e *envelope, event death.Event) {
 	m.enqueue(parking, e)
 }
 
-// parkingName shortens a name that would be too long, and keeps it unique with a hash.
-func parkingName(queue string) string {
+// ParkingName returns where a queue parks messages. A name that would be too long is shortened,
+// and kept unique with a hash.
+func ParkingName(queue string) string {
 	name := parkingPrefix + queue
 	if len(name) <= amqpwire.MaxShortString {
 		return name

@@ -42,6 +42,7 @@ func (m *Machine) expire(q *queue) bool {
 		if m.budget.moves <= 0 {
 			return false
 		}
+		m.budget.moves -= searchCost
 		m.dieInBulk(q, q.ready.PopExpired(), death.Expired)
 	}
 	return true
@@ -128,13 +129,14 @@ func (ch *channel) nextWaiting() *consumer {
 // deliver sends a message on a channel: to a consumer or, with none, in answer to basic.get.
 func (m *Machine) deliver(ch *channel, q *queue, c *consumer, autoAck bool, message *backlog.Message) *Effect {
 	ch.lastTag++
-	d := outstanding{tag: ch.lastTag, Message: *message, queue: q, consumer: c, autoAck: autoAck}
-	d.countIn(ch)
+	deliveries := &ch.unacked
 	if autoAck {
-		ch.unwritten.Append(d)
-	} else {
-		m.startTimeout(ch, &d)
-		ch.unacked.Append(d)
+		deliveries = &ch.unwritten
+	}
+	d := deliveries.Extend()
+	d.tag, d.Message, d.queue, d.consumer, d.autoAck = ch.lastTag, *message, q, c, autoAck
+	if d.countIn(ch); !autoAck {
+		m.startTimeout(ch, d)
 	}
 
 	m.out = append(m.out, Effect{})

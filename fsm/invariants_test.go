@@ -115,8 +115,9 @@ func (a *audit) queue(q *queue) {
 	}
 	a.require(ready == q.ready.Totals && a.unacked[q] == q.unacked, "queue %s has lost count", q.name)
 	a.require(expiry == q.ready.NextExpiry(), "queue %s has lost a deadline", q.name)
+	a.require(!q.touched, "queue %s would never be served again", q.name)
 	a.timer("queue "+q.name, q, q.nextDue())
-	busy := q.wakeup.serial != 0 && q.wakeup.due <= a.m.now
+	busy := q.serial != 0 && q.due <= a.m.now
 	a.require(busy || q.ready.Len() == 0 || q.line.Len() == 0, "queue %s has both messages and idle consumers", q.name)
 	a.require(!q.settings.SingleActiveConsumer || q.consumers.Len() == 0 || q.active != nil, "queue %s has no active consumer", q.name)
 }

@@ -46,7 +46,8 @@ type Machine struct {
 	liveBytes  int64
 	enqueues   uint64
 
-	bodies Bodies
+	bodies       Bodies
+	snapshotSize int // Of the last, without its messages.
 	step
 }
 
@@ -65,6 +66,7 @@ type step struct {
 	router      router
 	lastChannel *channel
 	lastDeath   sharedDeath
+	lastArgs    sharedArgs
 
 	ack    amqpwire.BasicAck
 	nack   amqpwire.BasicNack

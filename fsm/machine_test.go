@@ -3,6 +3,7 @@ package fsm
 import (
 	"bytes"
 	"errors"
+	"os"
 	"strings"
 	"testing"
 	"unicode/utf8"
@@ -64,6 +65,27 @@ func TestRestoreRefusesATruncatedSnapshot(t *testing.T) {
 		if _, err := Restore(bytes.NewReader(whole[:size]), nil); err == nil {
 			t.Fatalf("restored %d of %d bytes", size, len(whole))
 		}
+	}
+}
+
+// The fixture is busyCluster as the first format stored it. Every later build must read it.
+func TestAStoredSnapshotStillWorks(t *testing.T) {
+	s := newScript(t, 1)
+	s.runAll(busyCluster)
+	stored, err := os.ReadFile("testdata/format1.snapshot")
+	if err != nil {
+		t.Fatal(err)
+	}
+	restored, err := Restore(bytes.NewReader(stored), &s.log)
+	if err != nil {
+		t.Fatal(err)
+	}
+	s.replicas = append(s.replicas, restored)
+	s.run("b commit")
+	s.run("n2/c consume dead c")
+	s.run("wait 1000")
+	if got := len(s.takeEffects()); got < 10 || restored.LiveBytes() != s.machine().LiveBytes() {
+		t.Fatalf("%d effects, and %d live bytes of %d", got, restored.LiveBytes(), s.machine().LiveBytes())
 	}
 }
 
@@ -133,7 +155,7 @@ func TestDeliveriesWaitForTheSocket(t *testing.T) {
 
 func TestLongParkingNamesStayApart(t *testing.T) {
 	for _, stem := range []string{strings.Repeat("q", 250), strings.Repeat("队", 83)} {
-		a, b := parkingName(stem+"a"), parkingName(stem+"b")
+		a, b := ParkingName(stem+"a"), ParkingName(stem+"b")
 		if a == b || len(a) > amqpwire.MaxShortString || !utf8.ValidString(a) || !strings.HasPrefix(a, parkingPrefix+stem[:200]) {
 			t.Errorf("got %q and %q", a, b)
 		}

@@ -20,6 +20,8 @@ type queueSpec struct {
 
 type queue struct {
 	queueSpec
+	encodedArgs string // For snapshots, which must not take long over many queues.
+
 	id       uint64
 	vhost    *vhost
 	hidden   bool // It takes direct replies.
@@ -44,13 +46,24 @@ type queue struct {
 	counters Counters
 }
 
+type sharedArgs struct {
+	table   amqpwire.Table
+	encoded string
+}
+
 func (q *queue) Before(other *queue) bool { return q.id < other.id }
 
 func (q *queue) resource() arguments.Resource { return q.vhost.queueResource(q.name) }
 
 // createQueue takes a spec that checkQueue has passed.
 func (m *Machine) createQueue(v *vhost, spec queueSpec) *queue {
-	return m.startQueue(v, &queue{queueSpec: spec})
+	// Queues are often declared by the thousand, all alike.
+	encoded, last := amqpwire.AppendTable(nil, spec.args), &m.lastArgs
+	if last.encoded != string(encoded) {
+		*last = sharedArgs{spec.args, string(encoded)}
+	}
+	spec.args = last.table
+	return m.startQueue(v, &queue{queueSpec: spec, encodedArgs: last.encoded})
 }
 
 func (m *Machine) startQueue(v *vhost, q *queue) *queue {
@@ -64,9 +77,7 @@ func (m *Machine) startQueue(v *vhost, q *queue) *queue {
 }
 
 func (v *vhost) addQueue(q *queue) {
-	if q.vhost = v; len(q.args) == 0 {
-		q.args = nil
-	}
+	q.vhost = v
 	q.configure()
 	q.directory().Put(q.name, q)
 }

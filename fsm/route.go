@@ -104,7 +104,7 @@ func (e *envelope) deduplicationID() (dedup.ID, bool) {
 // router finds where a message goes. It changes nothing but itself, so a reader can bring its own.
 type router struct {
 	queues   []*queue    // Each once, the oldest first.
-	delayers []*exchange // They hold the message until its delay is over.
+	delayers []*exchange // They hold the message until its delay is over. Also the oldest first.
 
 	exchanges routing.Set[*exchange]
 	matches   []*binding
@@ -123,6 +123,9 @@ func (r *router) route(x *exchange, e *envelope) bool {
 		for i := 0; i < len(r.exchanges.Items); i++ {
 			r.visit(r.exchanges.Items[i], e)
 		}
+	}
+	if len(r.delayers) > 1 {
+		slices.SortFunc(r.delayers, func(a, b *exchange) int { return cmp.Compare(a.id, b.id) })
 	}
 	for i := 1; i < len(r.queues); i++ {
 		if r.queues[i-1].id >= r.queues[i].id {

@@ -189,7 +189,7 @@ func (s *simulation) consumerLine() string {
 	tag := fmt.Sprint(" c", s.random.IntN(12))
 	consume := " consume " + s.anyQueue() + tag + s.some(12, "auto-ack", "exclusive", "x-priority=$n", "x-consumer-timeout=$t")
 	return s.oneOf(consume, consume, " cancel"+tag, " cancel"+tag, " qos"+s.some(100, "$n")+s.some(40, "global"), " qos 1",
-		s.oneOf(" recover", " written 999", " consume reply"+tag+" auto-ack named-by-node"))
+		s.oneOf(" recover", " confirm", " confirm", " written 999", " consume reply"+tag+" auto-ack named-by-node"))
 }
 
 func (s *simulation) topologyLine() string {
@@ -197,7 +197,7 @@ func (s *simulation) topologyLine() string {
 	key := " " + s.oneOf(q, q, "#", "*", "1", "3") + s.some(20, "h=$n", "x-match=any")
 	if s.machine().vhosts.Get("/").queues.Get(q) == nil {
 		return " queue " + q + s.some(50, "durable") + s.some(8, "exclusive", "auto-delete", "x-expires=1$t") + s.some(25,
-			"x-queue-type=quorum", "x-message-ttl=$t", "x-max-length=$n", "x-max-length-bytes=$t", "x-max-priority=$n",
+			"x-queue-type=quorum", "x-message-ttl=$t", "x-max-length=$n", "x-max-length=$n x-overflow=reject-publish", "x-max-length-bytes=$t", "x-max-priority=$n",
 			"x-overflow="+s.oneOf("reject-publish", "reject-publish-dlx"), "x-single-active-consumer=true", "x-delivery-limit=$n",
 			"x-dead-letter-exchange="+x, "x-dead-letter-exchange= x-dead-letter-routing-key=q$n", "x-dead-letter-strategy=at-least-once",
 			"x-delayed-retry-min=$t", "x-delayed-retry-multiplier=1.5", "x-message-deduplication=true", "x-cache-ttl=1$t", "x-cache-size=1$n")

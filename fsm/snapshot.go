@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"math/bits"
 
 	"warren/amqpwire"
 	"warren/fsm/access"
@@ -24,8 +25,9 @@ type Snapshot struct {
 
 // Snapshot takes time in proportion to the queues, bindings and channels, but shares the messages.
 func (m *Machine) Snapshot() *Snapshot {
-	s := &Snapshot{coder: codec.NewWriter()}
+	s := &Snapshot{coder: codec.NewWriter(m.snapshotSize + m.snapshotSize/8)}
 	(&stateCoder{Coder: s.coder, m: m, refs: &s.refs}).machine()
+	m.snapshotSize = s.coder.Size()
 	return s
 }
 
@@ -51,6 +53,8 @@ type stateCoder struct {
 	m      *Machine
 	refs   *backlog.Refs
 	queues map[uint64]*queue // Those read so far, by ID.
+
+	lastArgs sharedArgs
 }
 
 func (c *stateCoder) machine() {
@@ -110,9 +114,17 @@ func (c *stateCoder) timer(s sleeper) {
 	}
 }
 
+// counters codes which are not zero, and then those. So a later build can add one.
 func (c *stateCoder) counters(counters *Counters) {
-	for i := range counters {
-		codec.Int(c.Coder, &counters[i])
+	var used uint64
+	for i, n := range counters {
+		used |= min(n, 1) << i
+	}
+	if c.uints(&used); !c.found(used < 1<<counterKinds) {
+		return
+	}
+	for ; used != 0; used &= used - 1 {
+		c.uints(&counters[bits.TrailingZeros64(used)])
 	}
 }
 

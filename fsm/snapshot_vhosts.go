@@ -1,6 +1,7 @@
 package fsm
 
 import (
+	"warren/amqpwire"
 	"warren/fsm/backlog"
 	"warren/fsm/codec"
 	"warren/fsm/policy"
@@ -47,12 +48,28 @@ func (c *stateCoder) exchange(v *vhost, x *exchange) {
 	}
 }
 
+// queueArgs lets a queue share the arguments of the one before, if they are the same.
+func (c *stateCoder) queueArgs(q *queue) {
+	last := &c.lastArgs
+	if !c.Flag(q.encodedArgs == last.encoded) {
+		last.encoded = q.encodedArgs
+		if c.String(&last.encoded); c.Reading() {
+			var err error
+			last.table, err = amqpwire.RawTable(last.encoded).Decode()
+			c.Fail(err)
+		}
+	}
+	if c.Reading() {
+		q.args, q.encodedArgs = last.table, last.encoded
+	}
+}
+
 // queue leaves its owner, consumers and unacknowledged messages to the connections and channels.
 func (c *stateCoder) queue(v *vhost, q *queue) {
 	c.uints(&q.id, &q.arrivals)
 	c.String(&q.name, &q.kind)
 	c.Bool(&q.durable, &q.autoDelete, &q.hidden)
-	c.table(&q.args)
+	c.queueArgs(q)
 	c.ints(&q.lastUsed)
 	c.counters(&q.counters)
 	if c.timer(q); c.Reading() {

@@ -16,13 +16,18 @@ type budget struct {
 // fullBudget is spent in a few milliseconds.
 var fullBudget = budget{moves: 16384, letters: 16384}
 
+const (
+	searchCost = 3 // For reaching into the middle of a long queue.
+	wakeCost   = 8 // For looking at a sleeper, which may turn out to have nothing to do.
+)
+
 // readCost is for a message that must be read from storage and routed.
 func readCost(ref Ref) int { return 16 + int(ref.Size/1024) }
 
 // earn pays for a death that a client's own command may cause, so that the work cannot pile up
 // under a steady load.
 func (b *budget) earn(ref Ref) {
-	b.moves += readCost(ref)
+	b.moves += 1 + searchCost + readCost(ref)
 	b.letters += readCost(ref)
 }
 
@@ -79,9 +84,6 @@ func (m *Machine) unschedule(s sleeper) {
 	}
 }
 
-// wakeCost is for looking at a sleeper, which may turn out to have nothing to do.
-const wakeCost = 8
-
 func (m *Machine) runTimers() {
 	m.settle()
 	for m.timers.Len() > 0 && m.timers.First().due <= m.now && m.budget.moves > 0 && m.err == nil {
@@ -130,6 +132,7 @@ func (q *queue) wake(m *Machine) {
 		if q.retrying.NextDue() <= m.now {
 			message := q.retrying.PopFirst()
 			q.ready.Add(&message)
+			m.budget.moves -= searchCost
 		} else if q.seen != nil && q.seen.Len() > 0 && (q.remembersTooMany() || q.seen.Oldest() <= m.now-q.settings.CacheTTL) {
 			q.seen.DropOldest()
 		} else {

@@ -35,8 +35,11 @@ type deferredList struct {
 	encode func(c *Coder, spill func() error) error
 }
 
-// NewWriter returns a Coder that gathers what it is given until Flush.
-func NewWriter() *Coder { return new(Coder) }
+// NewWriter returns a Coder that gathers what it is given until Flush, with room for so many bytes.
+func NewWriter(size int) *Coder { return &Coder{out: make([]byte, 0, size)} }
+
+// Size returns how many bytes a writer has gathered, which leaves out the items of lists.
+func (c *Coder) Size() int { return len(c.out) }
 
 // NewReader returns a Coder that fills in what it is given.
 func NewReader(r io.Reader) *Coder { return &Coder{in: bufio.NewReaderSize(r, flushSize)} }
@@ -211,7 +214,7 @@ func (c *Coder) Flush(w io.Writer) error {
 	if c.err != nil {
 		return c.err
 	}
-	pending := NewWriter()
+	pending := NewWriter(flushSize)
 	spill := func() error {
 		if len(pending.out) < flushSize {
 			return nil

@@ -78,17 +78,29 @@ func (h *headers[B]) Match(m *command.Message, s *Scratch[B], out []B) []B {
 	for s.nodes = append(s.nodes[:0], &h.root); len(s.nodes) > 0; {
 		n := s.nodes[len(s.nodes)-1]
 		s.nodes = s.nodes[:len(s.nodes)-1]
-		out = n.appendTo(out)
-		if len(n.children) == 0 {
-			continue
-		}
-		for _, condition := range met {
-			if child := n.children[string(condition)]; child != nil {
-				s.nodes = append(s.nodes, child)
-			}
-		}
+		out = n.bindings.AppendTo(out)
+		s.nodes = n.appendMet(s.nodes, met)
 	}
 	return out
+}
+
+// appendMet appends the children whose condition is met. With many headers it goes through the
+// children instead, or a binding with as many would take quadratic time.
+func (n *node[B]) appendMet(nodes []*node[B], met [][]byte) []*node[B] {
+	if len(n.children) == 0 || len(met) > scanLimit*len(n.children) {
+		for condition, child := range n.children {
+			if _, ok := slices.BinarySearchFunc(met, []byte(condition), bytes.Compare); ok {
+				nodes = append(nodes, child)
+			}
+		}
+		return nodes
+	}
+	for _, condition := range met {
+		if child := n.children[string(condition)]; child != nil {
+			nodes = append(nodes, child)
+		}
+	}
+	return nodes
 }
 
 // conditionsMet has no repeats, each of which would double the walk below it.

@@ -21,8 +21,8 @@ type Table[B Binding[B]] interface {
 	Add(B)
 	// Remove drops a binding that the table has.
 	Remove(B)
-	// Match appends the matching bindings to out, perhaps with repeats, in an order that depends
-	// only on which bindings there are. It changes nothing but the scratch space.
+	// Match appends the matching bindings to out, in no order and perhaps with repeats. It
+	// changes nothing but the scratch space.
 	Match(m *command.Message, s *Scratch[B], out []B) []B
 }
 
@@ -30,6 +30,7 @@ type Table[B Binding[B]] interface {
 type Scratch[B Binding[B]] struct {
 	nodes, next []*node[B]
 	hashes      Set[*node[B]]
+	ends        Set[*node[B]] // Where keys have led, so that a thousand CC keys repeat no match.
 	text        []byte
 	conditions  [][]byte
 }
@@ -61,12 +62,27 @@ func (d *direct[B]) Remove(b B) {
 	d.root.remove([]string{key}, b)
 }
 
-func (d *direct[B]) Match(m *command.Message, _ *Scratch[B], out []B) []B {
-	out = d.root.children[string(m.RoutingKey)].appendTo(out)
+func (d *direct[B]) Match(m *command.Message, s *Scratch[B], out []B) []B {
+	return s.matchKeys(m, out, func(key []byte) { s.end(d.root.children[string(key)]) })
+}
+
+// matchKeys appends the bindings at which follow ends for any of the message's keys.
+func (s *Scratch[B]) matchKeys(m *command.Message, out []B, follow func(key []byte)) []B {
+	s.ends.Reset()
+	follow(m.RoutingKey)
 	for key := range m.MoreKeys.All() {
-		out = d.root.children[string(key)].appendTo(out)
+		follow(key)
+	}
+	for _, n := range s.ends.Items {
+		out = n.bindings.AppendTo(out)
 	}
 	return out
+}
+
+func (s *Scratch[B]) end(n *node[B]) {
+	if n != nil && n.bindings.Len() > 0 {
+		s.ends.Add(n)
+	}
 }
 
 // node is part of a trie, and holds the bindings whose path ends at it.
@@ -103,12 +119,4 @@ func (n *node[B]) remove(path []string, b B) {
 	if len(path) > 0 && n.bindings.Len() == 0 && len(n.children) == 0 {
 		delete(fork.children, path[branch])
 	}
-}
-
-// appendTo accepts a nil node.
-func (n *node[B]) appendTo(out []B) []B {
-	if n == nil {
-		return out
-	}
-	return n.bindings.AppendTo(out)
 }

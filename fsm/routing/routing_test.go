@@ -86,6 +86,11 @@ func TestRepeatsDoNotMultiplyTheWork(t *testing.T) {
 		t.Errorf("the topics matched are %v", got)
 	}
 
+	copies := &command.Message{MoreKeys: slices.Repeat(command.Keys(nil).With([]byte("a")), 1000)}
+	if got := topics.Match(copies, new(Scratch[*bound]), nil); len(got) != 1 {
+		t.Errorf("one key, repeated, gives %d matches", len(got))
+	}
+
 	args := amqpwire.Table{}
 	for i := range 60 {
 		args[fmt.Sprint("h", i)] = 1

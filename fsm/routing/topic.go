@@ -29,17 +29,13 @@ func words[B Binding[B]](b B) []string {
 }
 
 func (t *topic[B]) Match(m *command.Message, s *Scratch[B], out []B) []B {
-	out = t.match(m.RoutingKey, s, out)
-	for key := range m.MoreKeys.All() {
-		out = t.match(key, s, out)
-	}
-	return out
+	return s.matchKeys(m, out, func(key []byte) { t.follow(key, s) })
 }
 
-// match follows all patterns at once, a word at a time. It visits a node at most once a word,
+// follow walks all patterns at once, a word at a time. It visits a node at most once a word,
 // where backtracking over #.#.# would take exponential time. A # node that has been reached
 // stays reached, whatever words follow.
-func (t *topic[B]) match(key []byte, s *Scratch[B], out []B) []B {
+func (t *topic[B]) follow(key []byte, s *Scratch[B]) {
 	s.hashes.Reset()
 	s.next = s.next[:0]
 	s.reach(&t.root)
@@ -56,9 +52,8 @@ func (t *topic[B]) match(key []byte, s *Scratch[B], out []B) []B {
 	}
 	s.next = append(s.next, s.hashes.Items...)
 	for _, n := range s.next {
-		out = n.appendTo(out)
+		s.end(n)
 	}
-	return out
 }
 
 func (s *Scratch[B]) reach(n *node[B]) {

@@ -15,7 +15,7 @@ const (
 
 // chunk is a run of a list's items.
 type chunk[T any] struct {
-	items  []T
+	items  []T  // The spare capacity is zero.
 	head   int  // The items before it are gone.
 	frozen bool // A snapshot reads the items: they may be added to, but not changed.
 }

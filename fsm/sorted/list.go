@@ -35,18 +35,26 @@ func (l *List[T]) First() *T {
 }
 
 // Append adds an item that the caller knows to come last.
-func (l *List[T]) Append(item T) {
-	c := l.tailWithRoom()
-	c.items = append(c.items, item)
+func (l *List[T]) Append(item T) { *l.Extend() = item }
+
+// Extend is Append without the copy: it adds a zero item, which the caller fills in at once.
+func (l *List[T]) Extend() *T {
+	var c *chunk[T]
+	if len(l.chunks) > 0 {
+		c = l.chunks[len(l.chunks)-1]
+	}
+	if c == nil || len(c.items) == cap(c.items) {
+		c = l.grow()
+	}
+	c.items = c.items[:len(c.items)+1]
 	l.length++
+	return &c.items[len(c.items)-1]
 }
 
-func (l *List[T]) tailWithRoom() *chunk[T] {
+// grow returns a last chunk that has room.
+func (l *List[T]) grow() *chunk[T] {
 	last := len(l.chunks) - 1
-	switch {
-	case last >= 0 && len(l.chunks[last].items) < cap(l.chunks[last].items):
-		return l.chunks[last]
-	case last >= 0 && cap(l.chunks[last].items) < maxChunk:
+	if last >= 0 && cap(l.chunks[last].items) < maxChunk {
 		return l.relocate(last, 2*l.chunks[last].len())
 	}
 	if l.pool == nil {

@@ -48,6 +48,11 @@ func TestListAgainstASlice(t *testing.T) {
 		if step%211 != 0 {
 			continue
 		}
+		for _, c := range list.chunks {
+			if slices.ContainsFunc(c.items[len(c.items):cap(c.items)], func(spare item) bool { return spare != item{} }) {
+				t.Fatalf("step %d: Extend would not give a zero item", step)
+			}
+		}
 		skip := random.IntN(len(model) + 1)
 		if list.Len() != len(model) || !slices.Equal(list.AppendTo(nil), model) || !slices.Equal(slices.Collect(list.Skip(skip)), model[skip:]) {
 			t.Fatalf("step %d: the list differs", step)
