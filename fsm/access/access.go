@@ -78,9 +78,10 @@ type (
 )
 
 // ClusterName returns the name that clients and the API are told.
-func (s *State) ClusterName() string {
-	var name string
-	_ = json.Unmarshal([]byte(s.parameters[ClusterNameParameter].GetJson()), &name) // Unset is empty.
+func (s *State) ClusterName() string { return clusterNameIn(s.parameters[ClusterNameParameter]) }
+
+func clusterNameIn(p *adminpb.GlobalParameter) (name string) {
+	_ = json.Unmarshal([]byte(p.GetJson()), &name) // What is not a string is no name.
 	return name
 }
 

@@ -21,11 +21,36 @@ func (s *State) Put(d *adminpb.Definitions) (*State, error) {
 	if !touches(d) {
 		return s, nil
 	}
+	if err := checkValues(d); err != nil {
+		return nil, err
+	}
+	return s.with(d)
+}
+
+// checkValues makes the checks that a snapshot is spared, so that it loads whatever it holds.
+func checkValues(d *adminpb.Definitions) error {
+	for _, v := range d.Vhosts {
+		if err := checkVHost(v); err != nil {
+			return refusal.In(err, "vhost '%s'", v.Name)
+		}
+	}
+	for _, u := range d.Users {
+		if err := CheckName(u.Name); err != nil {
+			return refusal.In(err, "user '%s'", u.Name)
+		}
+	}
+	for _, p := range d.GlobalParameters {
+		if err := checkParameter(p); err != nil {
+			return refusal.In(err, "global parameter '%s'", p.Name)
+		}
+	}
+	return nil
+}
+
+func (s *State) with(d *adminpb.Definitions) (*State, error) {
 	s = s.clone()
 	for _, v := range d.Vhosts {
-		if err := s.putVHost(v); err != nil {
-			return nil, refusal.In(err, "vhost '%s'", v.Name)
-		}
+		s.vhosts[v.Name] = v
 	}
 	for _, u := range d.Users {
 		if err := s.putUser(u); err != nil {
@@ -54,9 +79,7 @@ func (s *State) Put(d *adminpb.Definitions) (*State, error) {
 		}
 	}
 	for _, p := range d.GlobalParameters {
-		if err := s.putParameter(p); err != nil {
-			return nil, refusal.In(err, "global parameter '%s'", p.Name)
-		}
+		s.parameters[p.Name] = p
 	}
 	return s, nil
 }
@@ -110,11 +133,10 @@ func (s *State) requireUser(name string) error {
 	return nil
 }
 
-func (s *State) putVHost(v *adminpb.VHost) error {
+func checkVHost(v *adminpb.VHost) error {
 	if !slices.Contains([]string{"", "classic", "quorum"}, v.DefaultQueueType) {
 		return refusal.Field("default_queue_type", "the default queue type must be classic or quorum, not '%s'", v.DefaultQueueType)
 	}
-	s.vhosts[v.Name] = v
 	return CheckName(v.Name)
 }
 
@@ -127,7 +149,7 @@ func (s *State) putUser(u *adminpb.User) error {
 		u.Password = old.Password
 	}
 	s.users[u.Name] = u
-	return CheckName(u.Name)
+	return nil
 }
 
 func (s *State) putPermission(p *adminpb.Permission, c compiler) error {
@@ -180,13 +202,12 @@ func putLimit(limits map[limitKey]*adminpb.Limit, l *adminpb.Limit, requireOwner
 	return requireOwner(l.Owner)
 }
 
-func (s *State) putParameter(p *adminpb.GlobalParameter) error {
+func checkParameter(p *adminpb.GlobalParameter) error {
 	if !json.Valid([]byte(p.Json)) {
 		return refusal.Field("value", "the value is not JSON")
 	}
-	s.parameters[p.Name] = p
 	if p.Name == ClusterNameParameter {
-		return CheckName(s.ClusterName())
+		return CheckName(clusterNameIn(p))
 	}
 	return CheckName(p.Name)
 }

@@ -109,9 +109,9 @@ func (s *State) Marshal() ([]byte, error) {
 
 // Unmarshal decodes what Marshal made.
 func Unmarshal(data []byte) (*State, error) {
-	var snapshot adminpb.Access
-	if err := proto.Unmarshal(data, &snapshot); err != nil {
+	snapshot := adminpb.Access{Definitions: new(adminpb.Definitions)}
+	if err := (proto.UnmarshalOptions{Merge: true}).Unmarshal(data, &snapshot); err != nil {
 		return nil, err
 	}
-	return (&State{cookieKey: snapshot.CookieKey, remoteGuest: snapshot.RemoteGuest}).Put(snapshot.GetDefinitions())
+	return (&State{cookieKey: snapshot.CookieKey, remoteGuest: snapshot.RemoteGuest}).with(snapshot.Definitions)
 }

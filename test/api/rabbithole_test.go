@@ -36,7 +36,7 @@ func TestRabbitHole(t *testing.T) {
 	do(hole.PutPolicy(v, "p", rabbithole.Policy{Pattern: "q", ApplyTo: "queues", Definition: rabbithole.PolicyDefinition{"max-length": 9}}))
 	do(hole.PutOperatorPolicy(v, "o", rabbithole.OperatorPolicy{Pattern: "q", ApplyTo: "queues", Definition: rabbithole.PolicyDefinition{"expires": 900000}}))
 	published, err := hole.PublishToExchange(v, "x", rabbithole.PublishOptions{
-		RoutingKey: binding.RoutingKey, Payload: "m", PayloadEncoding: "string", Properties: map[string]any{},
+		RoutingKey: binding.RoutingKey, Payload: "m", PayloadEncoding: "string", Properties: map[string]any{"delivery_mode": 2},
 	})
 	if c.check(err); !published.Routed {
 		t.Error("the message was not routed")

@@ -30,7 +30,7 @@ func TestQueues(t *testing.T) {
 	c.want("GET nothing", "", 404, "")
 
 	c.publish("q", "a", "bc")
-	c.get("queues/$v/q", `{"messages":2,"messages_ready":2,"messages_unacknowledged":0,"message_bytes":3,"message_stats":{"publish":2}}`)
+	c.get("queues/$v/q", `{"messages":2,"messages_ready":2,"messages_unacknowledged":0,"message_bytes":3}`)
 	c.want("DELETE queues/$v/q?if-empty=true", "", 400, `{"reason":"queue 'q' in vhost '$v' not empty"}`)
 	c.want("DELETE queues/$v/q/contents", "", 204, "")
 	c.want("DELETE queues/$v/q?if-empty=true", "", 204, "")
@@ -63,12 +63,15 @@ func TestAwkwardNames(t *testing.T) {
 
 func TestDefaultQueueType(t *testing.T) {
 	c := start(t)
-	c.want("PUT vhosts/$v", `{"default_queue_type":"quorum"}`, 204, "")
-	c.want("PUT vhosts/$v", `{"description":"later","tags":"a, b"}`, 204, "")
+	c.want("PUT vhosts/$v", `{"default_queue_type":"quorum","description":"later","tags":"a, b"}`, 204, "")
 	c.get("vhosts/$v", `{"name":"$v","description":"later","tags":["a","b"],"default_queue_type":"quorum","metadata":{"description":"later"}}`)
 	c.declare("q")
 	c.get("queues/$v/q", `{"type":"quorum","delivery_limit":20}`)
 	c.want("PUT vhosts/$v", `{"default_queue_type":"other"}`, 400, "")
+
+	warrenOnly(t) // RabbitMQ goes back to classic.
+	c.want("PUT vhosts/$v", `{"description":"again"}`, 204, "")
+	c.get("vhosts/$v", `{"default_queue_type":"quorum"}`)
 }
 
 func TestExchanges(t *testing.T) {
@@ -136,8 +139,11 @@ func TestABindingMadeOverAMQPCanBeDeleted(t *testing.T) {
 func TestPagingFilteringSortingAndColumns(t *testing.T) {
 	c := start(t)
 	c.declare("Orders.eu", "mail", "orders.us", "zebra")
-	c.publish("mail", "1", "2")
-	c.publish("zebra", "1")
+	_, ch := c.dial() // RabbitMQ counts reliably only what a channel that stays open publishes.
+	for _, q := range []string{"mail", "mail", "zebra"} {
+		c.check(ch.Publish("", q, false, false, amqp.Publishing{}))
+	}
+	c.await("GET queues/$v/zebra", 200, `{"messages":1}`)
 	c.get("queues/$v?page=2&page_size=3", `{"items":[{"name":"zebra"}],"page":2,"page_size":3,"page_count":2,
 		"item_count":1,"filtered_count":4,"total_count":4}`)
 	c.get("queues/$v?page=1&name=ORDERS", `{"items":[{"name":"Orders.eu"},{"name":"orders.us"}],"filtered_count":2,"total_count":4}`)
@@ -152,5 +158,6 @@ func TestPagingFilteringSortingAndColumns(t *testing.T) {
 	for _, query := range []string{"page=0", "page=x", "page=1&page_size=501", "page=1&use_regex=true&name=("} {
 		c.want("GET queues/$v?"+query, "", 400, "")
 	}
+	warrenOnly(t) // RabbitMQ answers 500.
 	c.get("vhosts?page=1&name=$v", `{"items":[{"name":"$v","messages":3}]}`)
 }

@@ -1,0 +1,85 @@
+package pattern
+
+import (
+	"regexp"
+	"strings"
+	"testing"
+	"unicode/utf8"
+)
+
+func TestMatch(t *testing.T) {
+	for _, c := range []struct{ pattern, matches, misses string }{
+		{`^(?!amq\.).*`, "orders amqp x.amq. ", "amq.gen amq."},
+		{`orders`, "orders my.orders.eu", "order Orders"},
+		{`^(?=.*\.eu$)(?!.*test)`, "a.eu", "a.us test.eu a.eu.x"},
+		{`(?<!\.dead)$`, "jobs dead", "jobs.dead"},
+		{`(?<=^ab|x)c`, "abc yxc", "aabc c"},
+		{`^(?:(?!tmp).)*$`, "abc tm", "atmpb tmp"},
+		{`^(?!(?!a)|ab)`, "a ac", "b ab"},
+		{`a(?=b(?<!aab))`, "ab", "aab ac"},
+		{`(?i)^(?!AMQ)(?<name>é+)\b?$`, "Éé", "e"},
+		{`^(?!\bx\b)\w{2,3}(?=-)`, "ab- abc-", "a- abcd-"},
+		{`^[(?!]+\(?=(?#note)\Z`, "?!(= (=", "a="},
+		{`^\Q(?!\E$`, "(?!", "x"},
+		{`^[]a[:digit:](?=]$`, "] 7 =", "b"},
+	} {
+		p, err := Compile(c.pattern)
+		if err != nil {
+			t.Errorf("%s: %v", c.pattern, err)
+			continue
+		}
+		for want, names := range map[bool]string{true: c.matches, false: c.misses} {
+			for name := range strings.SplitSeq(names, " ") {
+				if p.Match(name) != want {
+					t.Errorf("%s on %q: want %v", c.pattern, name, want)
+				}
+			}
+		}
+	}
+}
+
+func TestRefusals(t *testing.T) {
+	for source, reason := range map[string]string{
+		`(a)\1`:                               "backreferences",
+		`(?>a)`:                               "atomic",
+		`a++`:                                 "possessive",
+		`*`:                                   `write ".*"`,
+		`(?!a`:                                "missing closing )",
+		strings.Repeat("a", maxSize+1):        "too large",
+		strings.Repeat("[ab]{1000}c", 20):     "too large",
+		strings.Repeat("(?=[ab]{1000})", 100): "too large",
+	} {
+		if _, err := Compile(source); err == nil || !strings.Contains(err.Error(), reason) {
+			t.Errorf("%.20s: got %v, want %q", source, err, reason)
+		}
+	}
+}
+
+// These would take a backtracking engine longer than any test timeout.
+func TestNoPatternHangs(t *testing.T) {
+	for _, source := range []string{`^(a+)+$`, `^(?=(a|aa)+$)`, `^((?=a*)a*)*$`, strings.Repeat("(?=.*", 40) + "b" + strings.Repeat(")", 40)} {
+		p, err := Compile(source)
+		if err != nil || p.Match(strings.Repeat("a", 254)+"!") {
+			t.Errorf("%s: matched, or %v", source, err)
+		}
+	}
+}
+
+// FuzzLookarounds uses that a pattern matches somewhere exactly if it does inside a lookaround.
+func FuzzLookarounds(f *testing.F) {
+	f.Add(`^a.*\.(eu|us)$`, "ab.eu")
+	f.Add(`(?i)\bé+\B|[^x]{2}$`, "Éé x")
+	f.Add(`(?m)^(a|ab)*$`, "x\nabab")
+	f.Fuzz(func(t *testing.T, source, name string) {
+		_, _ = Compile(source)
+		reference, err := regexp.Compile(source)
+		if err != nil || strings.Contains(source, `\Q`) || !utf8.ValidString(name) {
+			return
+		}
+		for _, look := range []string{"(?=", "(?<="} {
+			if p, err := Compile(look + source + ")"); err == nil && p.Match(name) != reference.MatchString(name) {
+				t.Errorf("%s%s) on %q disagrees with package regexp", look, source, name)
+			}
+		}
+	})
+}
