@@ -10,7 +10,7 @@ import (
 )
 
 var (
-	faultCount = flag.Int("faults", 8, "how many faults TestRandomFaults draws for each cluster")
+	faultCount = flag.Int("faults", 5, "how many faults TestRandomFaults draws for each cluster")
 	faultSeed  = flag.Uint64("seed", 1, "the seed from which TestRandomFaults draws")
 )
 

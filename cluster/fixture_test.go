@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/binary"
+	"flag"
 	"fmt"
 	"log/slog"
 	"math"
@@ -24,6 +25,14 @@ const (
 	testSecret = "the secret of the tests"
 	patience   = 40 * time.Second
 )
+
+// TestMain runs more tests at once than a small machine has cores, as they mostly wait.
+func TestMain(m *testing.M) {
+	if err := flag.Set("test.parallel", "6"); err != nil {
+		panic(err)
+	}
+	m.Run()
+}
 
 // rig is a cluster in one process.
 type rig struct {
