@@ -174,6 +174,7 @@ func BenchmarkBacklog(b *testing.B) {
 		{"retry", "x-delayed-retry-min=100000", "- q m", "", consume, "a nack 0 multiple requeue"},
 		{"delay", "; a exchange x x-delayed-message x-delayed-type=fanout; a bind x q", "x - m x-delay=$t", "skip 999999", "tick", ""},
 		{"deduplicate", "x-message-deduplication=true", "- q m id=i$id", "skip 999999", "tick", ""},
+		{"requeue", "; a qos 0", "- q m", consume + ";" + repeat(130, "a written 9999999") + "a cancel c", "a recover", ""},
 		{"redrive", "; a queue to", "- q m", "", "redrive q to=to", ""},
 	} {
 		for _, messages := range []int{10_000, 1_000_000} {

@@ -133,7 +133,7 @@ func (m *Machine) failChannel(ch *channel, err error, cause amqpwire.MethodID) {
 func (m *Machine) failAsTold(ch *channel, payload []byte) {
 	f := new(commandpb.Failure)
 	if proto.Unmarshal(payload, f) == nil {
-		m.failChannel(ch, &amqpwire.Error{Code: amqpwire.Code(f.GetCode()), Text: string(f.GetText())}, amqpwire.MethodID(f.GetCause()))
+		m.failChannel(ch, &amqpwire.Error{Code: amqpwire.Code(f.GetCode()), Text: f.GetText()}, amqpwire.MethodID(f.GetCause()))
 	}
 }
 

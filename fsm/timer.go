@@ -128,16 +128,19 @@ func (q *queue) wake(m *Machine) {
 		return
 	}
 	// Half of the budget is left for what serving the queue has to drop.
-	for reserve := m.budget.moves / 2; m.budget.moves > reserve; m.budget.moves-- {
-		if q.retrying.NextDue() <= m.now {
-			message := q.retrying.PopFirst()
-			q.ready.Add(&message)
-			m.budget.moves -= searchCost
-		} else if q.seen != nil && q.seen.Len() > 0 && (q.remembersTooMany() || q.seen.Oldest() <= m.now-q.settings.CacheTTL) {
-			q.seen.DropOldest()
-		} else {
-			break
-		}
+	reserve := m.budget.moves / 2
+	for q.retrying.NextDue() <= m.now && m.budget.moves > reserve {
+		message := q.retrying.PopFirst()
+		q.ready.Add(&message)
+		m.budget.moves -= 1 + searchCost
+	}
+	for q.hasStaleID(m.now) && m.budget.moves > reserve {
+		q.seen.DropOldest()
+		m.budget.moves -= 1 + searchCost
 	}
 	m.touch(q)
+}
+
+func (q *queue) hasStaleID(now int64) bool {
+	return q.seen != nil && q.seen.Len() > 0 && (q.remembersTooMany() || q.seen.Oldest() <= now-q.settings.CacheTTL)
 }

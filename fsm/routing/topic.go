@@ -42,7 +42,8 @@ func (t *topic[B]) follow(key []byte, s *Scratch[B]) {
 	for more := len(key) > 0; more; {
 		var word []byte
 		word, key, more = bytes.Cut(key, []byte{'.'})
-		s.nodes, s.next = append(s.next, s.hashes.Items...), s.nodes[:0]
+		s.next = append(s.next, s.hashes.Items...)
+		s.nodes, s.next = s.next, s.nodes[:0]
 		for _, n := range s.nodes {
 			if string(word) != oneWord && string(word) != anyWords {
 				s.reach(n.children[string(word)])
