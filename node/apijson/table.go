@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -79,11 +80,45 @@ func toField(value any, depth int) (field any, err error) {
 }
 
 // MarshalJSON writes an object, even for nil.
-func (t Table) MarshalJSON() ([]byte, error) {
-	if len(t) == 0 {
-		return []byte("{}"), nil
+func (t Table) MarshalJSON() ([]byte, error) { return t.AppendJSON(nil), nil }
+
+// AppendJSON appends the table with its keys in order.
+func (t Table) AppendJSON(dst []byte) []byte {
+	keys := make([]string, 0, 8) // On the stack for most tables.
+	for key := range t {
+		keys = append(keys, key)
 	}
-	return json.Marshal(Value(amqpwire.Table(t)))
+	slices.Sort(keys)
+	dst = append(dst, '{')
+	for i, key := range keys {
+		if i > 0 {
+			dst = append(dst, ',')
+		}
+		dst = append(AppendString(dst, key), ':')
+		if text, ok := t[key].(string); ok {
+			dst = AppendString(dst, Text(text))
+		} else if n, ok := amqpwire.Int(t[key]); ok {
+			dst = strconv.AppendInt(dst, n, 10)
+		} else {
+			dst = appendEncoded(dst, Value(t[key]))
+		}
+	}
+	return append(dst, '}')
+}
+
+// AppendString appends s in quotes.
+func AppendString(dst []byte, s string) []byte {
+	for i := range len(s) {
+		if c := s[i]; c < ' ' || c > '~' || c == '"' || c == '\\' {
+			return appendEncoded(dst, s)
+		}
+	}
+	return append(append(append(dst, '"'), s...), '"')
+}
+
+func appendEncoded(dst []byte, value any) []byte {
+	encoded, _ := json.Marshal(value) // Strings and what Value returns always encode.
+	return append(dst, encoded...)
 }
 
 // Value returns a field of a table in a form that package json can write.

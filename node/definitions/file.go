@@ -21,9 +21,9 @@ type File struct {
 
 	Parameters []Parameter `json:"parameters"`
 	Policies   []Policy    `json:"policies"`
-	Queues     []Queue     `json:"queues"`
+	Queues     []Queue     `json:"queues,omitzero"`
 	Exchanges  []Exchange  `json:"exchanges"`
-	Bindings   []Binding   `json:"bindings"`
+	Bindings   []Binding   `json:"bindings,omitzero"`
 }
 
 // SetAccess fills in the users, virtual hosts, permissions and global parameters.

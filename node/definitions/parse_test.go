@@ -1,8 +1,11 @@
 package definitions
 
 import (
+	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"reflect"
 	"strings"
 	"testing"
 
@@ -57,6 +60,22 @@ func TestArgumentsReadBackAsWritten(t *testing.T) {
 	var q Queue
 	if err := apijson.Decode(encoded, &q); err != nil || !amqpwire.Equal(amqpwire.Table(q.Arguments), arguments) {
 		t.Errorf("%s gave %v, %v", encoded, q.Arguments, err)
+	}
+}
+
+func TestWriteAgreesWithTheTags(t *testing.T) {
+	const awkward = "a\"\\\n<é\x7f"
+	arguments := apijson.Table{awkward: awkward, "n": int16(-2), "f": 1.0, "raw": []byte{0xff}}
+	file := File{
+		Queues:   []Queue{{awkward, "v", "quorum", true, false, arguments}, {Name: "q", Type: "classic", AutoDelete: true}},
+		Bindings: []Binding{{"x", "v", awkward, ToQueue, "k", arguments}},
+	}
+	var written bytes.Buffer
+	var got, want any
+	tagged, _ := json.Marshal(file)
+	err := errors.Join(file.Write(&written), json.Unmarshal(written.Bytes(), &got), json.Unmarshal(tagged, &want))
+	if err != nil || !reflect.DeepEqual(got, want) {
+		t.Errorf("%v\n%s\n%s", err, &written, tagged)
 	}
 }
 

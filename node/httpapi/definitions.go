@@ -16,10 +16,15 @@ func (r *request) offerDownload(filename string) {
 
 func exportDefinitions(r *request) (any, error) {
 	file, err := r.Export(r.vhost())
-	if filename := r.query.Get("download"); filename != "" && err == nil {
+	if err != nil {
+		return nil, err
+	}
+	if filename := r.query.Get("download"); filename != "" {
 		r.offerDownload(filename)
 	}
-	return file, err
+	r.writer.Header().Set("Content-Type", "application/json")
+	_ = file.Write(r.writer) // It fails only if the client has gone.
+	return reply{}, nil
 }
 
 func importDefinitions(r *request) (any, error) {

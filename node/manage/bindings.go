@@ -42,8 +42,7 @@ func PropertiesKey(b definitions.Binding) string {
 	key := strings.ReplaceAll(url.QueryEscape(b.RoutingKey), "~", "%7E")
 	if len(b.Arguments) > 0 {
 		// JSON, unlike AMQP, writes equal numbers of different widths alike.
-		encoded, _ := b.Arguments.MarshalJSON()
-		hash := sha256.Sum256(encoded)
+		hash := sha256.Sum256(b.Arguments.AppendJSON(nil))
 		return key + "~" + base64.RawURLEncoding.EncodeToString(hash[:9])
 	}
 	if key == "" {

@@ -32,6 +32,15 @@ func (l listing[T]) where(keep func(*T) bool) listing[T] {
 // all yields each item and its index. An item is valid until the next.
 func (l listing[T]) all() iter.Seq2[int, *T] { return l.read(l.Len, func(i int) int { return i }) }
 
+// unread yields the indexes alone, for a query that looks at no item.
+func (l listing[T]) unread() iter.Seq2[int, *T] {
+	return func(yield func(int, *T) bool) {
+		for i := 0; i < l.Len && yield(i, nil); {
+			i++
+		}
+	}
+}
+
 func (l listing[T]) read(count int, indexOf func(int) int) iter.Seq2[int, *T] {
 	return func(yield func(int, *T) bool) {
 		items := make([]T, min(count, readsPerHold))
@@ -62,7 +71,11 @@ func (l listing[T]) collect() []T {
 
 // pageOf copies only the items that q selects.
 func pageOf[T, Result any](l listing[T], q paging.Query, columns paging.Columns[T], complete func(*T) Result) (paging.Page[Result], error) {
-	page, err := paging.Select(q, l.all(), columns)
+	items := l.all()
+	if l.keep == nil && q.Name == "" && columns[q.Sort] == nil {
+		items = l.unread()
+	}
+	page, err := paging.Select(q, items, columns)
 	results := make([]Result, 0, len(page.Items))
 	for _, item := range l.read(len(page.Items), func(i int) int { return page.Items[i] }) {
 		results = append(results, complete(item))

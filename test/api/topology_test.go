@@ -67,9 +67,9 @@ func TestDefaultQueueType(t *testing.T) {
 	c.get("vhosts/$v", `{"name":"$v","description":"later","tags":["a","b"],"default_queue_type":"quorum","metadata":{"description":"later"}}`)
 	c.declare("q")
 	c.get("queues/$v/q", `{"type":"quorum","delivery_limit":20}`)
-	c.want("PUT vhosts/$v", `{"default_queue_type":"other"}`, 400, "")
 
-	warrenOnly(t) // RabbitMQ goes back to classic.
+	warrenOnly(t) // RabbitMQ takes any type, and without one goes back to classic.
+	c.want("PUT vhosts/$v", `{"default_queue_type":"other"}`, 400, "")
 	c.want("PUT vhosts/$v", `{"description":"again"}`, 204, "")
 	c.get("vhosts/$v", `{"default_queue_type":"quorum"}`)
 }
