@@ -46,12 +46,15 @@ func TestSnapshotReplacesALongerStaleLog(t *testing.T) {
 	old.stop()
 
 	next, _ := r.settle()
+	next.write(load{count: 1})
+	next.restart() // Or its first append, still waiting to be sent, would cut the stale entries off.
+	next, _ = r.settle()
 	next.write(load{count: 30, size: 50_000})
 	eventually(t, "the leader has let go of the fork", func() bool { return next.firstIndex() > forked+5 })
 	r.cables.Heal()
 	old.start()
 	old.write(load{count: 5})
-	r.agree(36)
+	r.agree(37)
 	if old.machine.restores.Load() == 0 || old.machine.next(1<<41) != 0 {
 		t.Error("it installed no snapshot, or applied a stale entry")
 	}
@@ -135,10 +138,10 @@ func TestUnappliedEntriesAreBoundedInBytes(t *testing.T) {
 		n.Propose(body)
 	}
 	eventually(t, "the backlog is at its bound", func() bool { return n.applier.backlog.Load() > backlogBytes })
-	// Anything that could still follow would be in the log before this.
-	must(t, n.store.WaitDurable(math.MaxUint64))
-	if taken := n.raft.LastIndex() - before; taken > backlogBytes/size+4 {
-		t.Errorf("%d entries of %d bytes wait to be applied", taken, size)
+	for end := time.Now().Add(time.Second); time.Now().Before(end); time.Sleep(time.Millisecond) {
+		if taken := n.raft.LastIndex() - before; taken > backlogBytes/size+4 {
+			t.Fatalf("%d entries of %d bytes wait to be applied", taken, size)
+		}
 	}
 	release()
 	eventually(t, "the rest follow", func() bool { return n.Status().Applied == before+count })

@@ -115,7 +115,7 @@ func (t *Transport) receiveAppend(ctx context.Context, from raft.RPCHeader, req 
 		})
 	}
 	// What a snapshot covers is committed, and so agrees with any current leader.
-	// Raft would look for it in the log, and refuse the append for ever.
+	// Raft would compare it with a log that is gone, and refuse the append for ever.
 	if covered := snapshotIndex(t.store); req.PrevIndex <= covered {
 		command.Entries = command.Entries[min(covered-req.PrevIndex, uint64(len(command.Entries))):]
 		command.PrevLogEntry, command.PrevLogTerm = 0, 0
