@@ -96,6 +96,15 @@ func TestDeadLetters(t *testing.T) {
 			}
 			equal(c.t, "deaths", c.deaths(c.get("other")), "rejected q 2, rejected other 1")
 		},
+		"start with no attempts": func(c *client) {
+			differs(c.t, "4.2 carries the count from one quorum queue to the next")
+			c.queue("dead", quorum)
+			c.filled("a", quorum, c.deadLettersBackTo("dead"))
+			c.requeue(c.get("q"))
+			c.reject(c.get("q"))
+			d := c.get("dead")
+			equal(c.t, "dead letter", []any{label(d), d.Headers["x-delivery-count"]}, []any{"a", nil})
+		},
 		"keep their order": func(c *client) {
 			c.filled("a b c", c.deadLettersTo("dead"))
 			c.note(c.consume("q").receives("a b c").Nack(true, false))

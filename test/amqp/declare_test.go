@@ -86,6 +86,11 @@ func TestDeclaring(t *testing.T) {
 			c.queue("q", args{"x-queue-type": "stream"})
 			c.closedWith("channel 406 50/10 PRECONDITION_FAILED - invalid arg 'x-queue-type' for queue 'q' in vhost '/'...")
 		},
+		"other exchange types are refused": func(c *client) {
+			differs(c.t, "has x-local-random")
+			c.exchange("x", "x-local-random")
+			c.closedWith("channel 406 40/10 PRECONDITION_FAILED - unknown exchange type 'x-local-random'")
+		},
 		"a quorum queue has every feature": func(c *client) {
 			differs(c.t, "refuses these on a quorum queue")
 			name := c.queue("", quorum, transient, exclusive, autoDelete, args{"x-max-priority": 5}).Name

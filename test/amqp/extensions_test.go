@@ -1,6 +1,7 @@
 package amqp_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -50,6 +51,18 @@ func TestDelayedExchange(t *testing.T) {
 			message.Expiration = "100"
 			c.publish("x", "k.1", message)
 			received.receives("a")
+		},
+		"negates the header, so that a copy is not delayed again": func(c *client) {
+			declare(c)
+			c.publish("x", "k.1", delayed("a", "20"))
+			equal(c.t, "x-delay", fmt.Sprint(c.get("q").Headers["x-delay"]), "-20")
+		},
+		"does not return what it holds": func(c *client) {
+			declare(c)
+			returns := c.NotifyReturn(make(chan amqp.Return, 2))
+			c.must(c.Publish(c.name("x"), "unbound", true, false, delayed("held", neverMS)))
+			c.must(c.Publish(c.name("x"), "unbound", true, false, text("plain")))
+			equal(c.t, "returned", string(await(c.t, "a return", returns).Body), "plain")
 		},
 		"needs a type":       refuses(nil),
 		"needs a known type": refuses(args{"x-delayed-type": "nope"}),

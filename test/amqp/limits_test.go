@@ -173,6 +173,21 @@ func TestLengthLimits(t *testing.T) {
 			c.send("q", "a")
 			received.receives("a")
 		},
+		"of zero feed a ready consumer even if they reject": func(c *client) {
+			differs(c.t, "rejects the message")
+			c.queue("q", args{"x-max-length": 0}, rejectPublish)
+			received := c.consume("q")
+			c.send("q", "a")
+			received.receives("a")
+		},
+		"spare a requeued message that a consumer is ready for": func(c *client) {
+			differs(c.t, "drops it first")
+			c.queue("q", args{"x-max-length": 0})
+			received := c.consume("q")
+			c.send("q", "a")
+			c.requeue(received.next())
+			received.receives("a*")
+		},
 		"do not count held messages": func(c *client) {
 			c.filled("a", args{"x-max-length": 1}, rejectPublish)
 			held := c.get("q")

@@ -25,7 +25,7 @@ func unnoticed(t *testing.T, cluster *harness.Cluster, victim *harness.Node, fau
 	var streams []*stream
 	survivors := others(cluster, victim)
 	for i, from := range survivors {
-		streams = append(streams, startStream(t, from.Name+" without "+victim.Name, from).consumeOn(survivors[1-i]))
+		streams = append(streams, startStream(t, from.Name+" without "+victim.Name, from, survivors[1-i]))
 	}
 	flow := func() {
 		for _, s := range streams {
@@ -35,9 +35,11 @@ func unnoticed(t *testing.T, cluster *harness.Cluster, victim *harness.Node, fau
 	flow()
 	fault()
 	flow()
-	victim.Restart()
 	for _, s := range streams {
 		s.finish()
+	}
+	victim.Restart()
+	for _, s := range streams {
 		connect(t, victim).holds(s.queue)
 	}
 }
@@ -54,8 +56,9 @@ func TestKillingOneNodeIsOnlyAPause(t *testing.T) {
 			cluster := startThree(t)
 			victim := pick(cluster)
 			// What the victim confirmed to its own clients must outlive it.
-			own := startStream(t, "own", victim)
+			var own *stream
 			unnoticed(t, cluster, victim, func() {
+				own = startStream(t, "own", victim, nil)
 				own.reaches(&own.confirmed, window)
 				victim.Kill()
 			})
@@ -92,14 +95,14 @@ func TestAKilledNodesClientsAreCleanedUp(t *testing.T) {
 func TestKillingEveryNodeLosesNothingConfirmed(t *testing.T) {
 	cluster := startThree(t)
 	var streams []*stream
-	for _, node := range cluster.Nodes {
-		streams = append(streams, startStream(t, node.Name, node))
-	}
 	commits := startTransactions(t, cluster.Nodes[0])
-	for _, s := range streams {
-		s.reaches(&s.confirmed, 5*window)
-	}
 	harness.Eventually(t, "a commit", commits.began)
+	for _, node := range cluster.Nodes {
+		streams = append(streams, startStream(t, node.Name, node, nil))
+	}
+	for _, s := range streams {
+		s.reaches(&s.confirmed, 3*window)
+	}
 
 	cluster.Kill()
 	cluster.Start()

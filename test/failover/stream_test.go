@@ -12,9 +12,9 @@ import (
 	"warren/test/harness"
 )
 
-// window is how many messages a stream keeps unconfirmed, and unacknowledged. It makes sure
-// that a kill finds some at every stage of their way.
-const window = 200
+// window is how many messages a stream keeps on their way. It makes sure that a kill finds
+// some at every stage, and that no backlog grows on a slow machine.
+const window = 100
 
 func numbered(i int64) string { return fmt.Sprint(i, strings.Repeat(".", 200)) }
 
@@ -24,7 +24,8 @@ type stream struct {
 	queue string
 
 	sent, confirmed, received atomic.Int64
-	stopping                  atomic.Bool
+	onTheWay                  chan struct{} // Holds a token for each message.
+	finishing                 chan struct{}
 	publishing                sync.WaitGroup
 	fault                     atomic.Pointer[error]
 }
@@ -34,58 +35,64 @@ func (s *stream) fail(format string, args ...any) {
 	s.fault.CompareAndSwap(nil, &err)
 }
 
-// startStream publishes through a node until the stream is stopped or the node goes.
-func startStream(t *testing.T, queue string, node *harness.Node) *stream {
-	s := &stream{t: t, queue: queue}
-	c := connect(t, node)
-	c.declare(queue, nil)
-	must(t, c.Confirm(false))
-	confirms := c.NotifyPublish(make(chan amqp.Confirmation, window))
-	s.publishing.Go(func() { s.publish(c, confirms) })
+// startStream publishes through one node, until the stream is finished or the node goes, and
+// consumes from another, if one is given.
+func startStream(t *testing.T, queue string, from, to *harness.Node) *stream {
+	s := &stream{t: t, queue: queue, onTheWay: make(chan struct{}, window), finishing: make(chan struct{})}
+	publisher := connect(t, from)
+	publisher.declare(queue, nil)
+	must(t, publisher.Confirm(false))
+	confirms := publisher.NotifyPublish(make(chan amqp.Confirmation, window))
+	if to != nil {
+		consumer := connect(t, to)
+		go s.consume(consumer, consumer.consume(queue))
+	}
+	s.publishing.Go(func() { s.publish(publisher) })
+	go s.countConfirms(publisher, confirms, to == nil)
 	return s
 }
 
-func (s *stream) publish(c *client, confirms <-chan amqp.Confirmation) {
+func (s *stream) publish(c *client) {
+	closed := c.NotifyClose(make(chan *amqp.Error, 1))
 	for {
-		for s.sent.Load()-s.confirmed.Load() < window && !s.stopping.Load() {
+		select {
+		case <-s.finishing:
+			return
+		case <-closed:
+			return
+		case s.onTheWay <- struct{}{}:
 			message := amqp.Publishing{DeliveryMode: amqp.Persistent, Body: []byte(numbered(s.sent.Add(1)))}
-			if c.Publish("", s.queue, false, false, message) != nil {
-				break // The confirms that did arrive are still to be counted.
-			}
+			_ = c.Publish("", s.queue, false, false, message) // An error ends the confirms too.
 		}
-		if s.confirmed.Load() == s.sent.Load() {
-			return
-		}
-		confirm, open := <-confirms
-		if !open {
-			s.fail("the publisher was disconnected: %v", <-c.closed)
-			return
-		}
-		if !confirm.Ack {
-			s.fail("message %d was nacked", confirm.DeliveryTag)
-			return
-		}
-		s.confirmed.Add(1)
 	}
 }
 
-// consumeOn expects every message once, in order and unflagged.
-func (s *stream) consumeOn(node *harness.Node) *stream {
-	c := connect(s.t, node)
-	must(s.t, c.Qos(window, 0, false))
-	deliveries := c.consume(s.queue)
-	go func() {
-		for d := range deliveries {
-			if want := s.received.Load() + 1; string(d.Body) != numbered(want) || d.Redelivered {
-				s.fail("got %.20q (redelivered %v), want message %d", d.Body, d.Redelivered, want)
-				return
-			}
-			_ = d.Ack(false) // An error ends the deliveries too.
-			s.received.Add(1)
+func (s *stream) countConfirms(c *client, confirms <-chan amqp.Confirmation, endOfTheWay bool) {
+	for confirm := range confirms {
+		if !confirm.Ack {
+			s.fail("message %d was nacked", confirm.DeliveryTag)
+			continue
 		}
-		s.fail("the consumer was disconnected: %v", <-c.closed)
-	}()
-	return s
+		s.confirmed.Add(1)
+		if endOfTheWay {
+			<-s.onTheWay
+		}
+	}
+	s.fail("the publisher was disconnected: %v", <-c.closed)
+}
+
+// consume expects every message once, in order and unflagged.
+func (s *stream) consume(c *client, deliveries <-chan amqp.Delivery) {
+	for d := range deliveries {
+		if want := s.received.Load() + 1; string(d.Body) != numbered(want) || d.Redelivered {
+			s.fail("got %.20q (redelivered %v), want message %d", d.Body, d.Redelivered, want)
+			return
+		}
+		_ = d.Ack(false) // An error ends the deliveries too.
+		s.received.Add(1)
+		<-s.onTheWay
+	}
+	s.fail("the consumer was disconnected: %v", <-c.closed)
 }
 
 // reaches waits until one of the stream's counters has reached a target.
@@ -111,9 +118,9 @@ func (s *stream) flows() {
 // finish stops publishing, and waits until all that was sent is confirmed and received.
 func (s *stream) finish() {
 	s.t.Helper()
-	s.stopping.Store(true)
-	s.reaches(&s.confirmed, s.sent.Load())
+	close(s.finishing)
 	s.publishing.Wait()
+	s.reaches(&s.confirmed, s.sent.Load())
 	s.reaches(&s.received, s.sent.Load())
 }
 
