@@ -54,3 +54,33 @@ test-clients:
 lint-clients: $(TOOLS)/golangci-lint
 	$(TOOLS)/golangci-lint run --build-tags clients ./test/clients/...
 	$(MAKE) -C test/clients lint
+
+# Releases and deployments. See docs/deploy.md.
+.PHONY: release dist compose test-deploy lint-shell
+BIN ?= bin/
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
+version = $(or $(VERSION),$(patsubst v%,%,$(shell git describe --tags --match 'v*' --dirty 2>/dev/null)), \
+	$(shell sed -n 's/^var Version = "\(.*\)"/\1/p' node/version/version.go))
+
+release:
+	CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X warren/node/version.Version=$(version)' -o $(BIN) ./cmd/warren
+
+dist:
+	@deploy/dist.sh '$(version)' $(PLATFORMS)
+
+compose:
+	@deploy/new-secrets.sh deploy/compose/.env
+	docker compose -f deploy/compose/compose.yaml up --build --wait
+
+# The namespaces keep the test's hosts, mounts and processes apart from the machine's.
+test-deploy: build $(TOOLS)/kubernetes-validate
+	PATH="$(TOOLS):$$PATH:/usr/sbin" go test -tags deploy -count=1 $(TESTFLAGS) \
+		-exec 'unshare --map-root-user --net --mount --pid --kill-child --mount-proc' ./test/deploy
+
+$(TOOLS)/kubernetes-validate:
+	python3 -m venv $(TOOLS)/kubernetes
+	$(TOOLS)/kubernetes/bin/pip install -q kubernetes-validate==1.37.0
+	ln -s kubernetes/bin/kubernetes-validate $@
+
+lint-shell:
+	git grep -lzE '^#!.*[/ ](ba)?sh$$' -- ':!*.md' ':!*.go' | xargs -0 shellcheck
