@@ -51,6 +51,9 @@ func TestSnapshotReplacesALongerStaleLog(t *testing.T) {
 	next, _ = r.settle()
 	next.write(load{count: 30, size: 50_000})
 	eventually(t, "the leader has let go of the fork", func() bool { return next.firstIndex() > forked+5 })
+	if covered := next.store.Usage().SnapshotIndex; covered >= forked+300 {
+		t.Fatalf("the snapshot, at %d, is past the stale log", covered)
+	}
 	r.cables.Heal()
 	old.start()
 	old.write(load{count: 5})

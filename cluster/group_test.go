@@ -80,6 +80,11 @@ func TestMachineErrorStopsTheNode(t *testing.T) {
 	if err := failure(n); !errors.Is(err, broken) {
 		t.Fatalf("failed with %v", err)
 	}
+	last := n.raft.LastIndex()
+	must(t, within(deadline(t), func() error { n.tasks.Wait(); return nil }))
+	if got := n.raft.LastIndex(); got != last {
+		t.Errorf("the log of a failed leader grew from %d to %d", last, got)
+	}
 	n.restart()
 	n.rig.agree(1) // The entry was not skipped.
 }

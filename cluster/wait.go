@@ -35,7 +35,7 @@ func (b *bell) ring() {
 
 // until waits for a condition that changes only when the bell rings.
 func (b *bell) until(ctx context.Context, holds func() bool) error {
-	for {
+	for ctx.Err() == nil {
 		rung := b.next()
 		if holds() {
 			return nil
@@ -43,9 +43,9 @@ func (b *bell) until(ctx context.Context, holds func() bool) error {
 		select {
 		case <-rung:
 		case <-ctx.Done():
-			return ctx.Err()
 		}
 	}
+	return ctx.Err()
 }
 
 // while returns a context that ends when such a condition stops holding.
