@@ -32,7 +32,8 @@ func readImage(t *testing.T) *image {
 	i := &image{root: t.TempDir(), env: []string{"PATH=/usr/local/bin:/usr/bin:/bin"}}
 	for line := range strings.Lines(stage) {
 		instruction, rest, _ := strings.Cut(strings.TrimSpace(line), " ")
-		list := func(into *[]string) { must(t, json.Unmarshal([]byte(rest[strings.Index(rest, "["):]), into)) }
+		_, items, _ := strings.Cut(rest, "[")
+		list := func(into *[]string) { must(t, json.Unmarshal([]byte("["+items), into)) }
 		switch instruction {
 		case "COPY":
 			if _, target, ok := strings.Cut(rest, "/bin/warren "); ok {

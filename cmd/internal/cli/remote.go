@@ -136,8 +136,8 @@ func (r *remote) do(method, path string, in, out any) error {
 	return r.api.Do(r.cmd.Context(), method, path, in, out)
 }
 
-// show makes a call, and prints its answer: as it is for --json, and otherwise through print.
-func show[T any](r *remote, method, path string, in any, print func(T) error) error {
+// show makes a call, and prints its answer: as it is for --json, and otherwise through describe.
+func show[T any](r *remote, method, path string, in any, describe func(T) error) error {
 	if r.json {
 		var answer json.RawMessage
 		if err := r.do(method, path, in, &answer); err != nil {
@@ -149,7 +149,7 @@ func show[T any](r *remote, method, path string, in any, print func(T) error) er
 	if err := r.do(method, path, in, &answer); err != nil {
 		return err
 	}
-	return print(answer)
+	return describe(answer)
 }
 
 // report says what a change has done. With --json, success is silent.
