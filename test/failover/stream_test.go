@@ -48,7 +48,7 @@ func startStream(t *testing.T, queue string, from, to *harness.Node) *stream {
 		go s.consume(consumer, consumer.consume(queue))
 	}
 	s.publishing.Go(func() { s.publish(publisher) })
-	go s.countConfirms(publisher, confirms, to == nil)
+	go s.countConfirms(confirms, to == nil)
 	return s
 }
 
@@ -58,7 +58,8 @@ func (s *stream) publish(c *client) {
 		select {
 		case <-s.finishing:
 			return
-		case <-closed:
+		case reason := <-closed:
+			s.fail("the publisher was disconnected: %v", reason)
 			return
 		case s.onTheWay <- struct{}{}:
 			message := amqp.Publishing{DeliveryMode: amqp.Persistent, Body: []byte(numbered(s.sent.Add(1)))}
@@ -67,7 +68,7 @@ func (s *stream) publish(c *client) {
 	}
 }
 
-func (s *stream) countConfirms(c *client, confirms <-chan amqp.Confirmation, endOfTheWay bool) {
+func (s *stream) countConfirms(confirms <-chan amqp.Confirmation, endOfTheWay bool) {
 	for confirm := range confirms {
 		if !confirm.Ack {
 			s.fail("message %d was nacked", confirm.DeliveryTag)
@@ -78,7 +79,6 @@ func (s *stream) countConfirms(c *client, confirms <-chan amqp.Confirmation, end
 			<-s.onTheWay
 		}
 	}
-	s.fail("the publisher was disconnected: %v", <-c.closed)
 }
 
 // consume expects every message once, in order and unflagged.
