@@ -84,3 +84,11 @@ $(TOOLS)/kubernetes-validate:
 
 lint-shell:
 	git grep -lzE '^#!.*[/ ](ba)?sh$$' -- ':!*.md' ':!*.go' | xargs -0 shellcheck
+# See docs/guarantees.md. NODES lists clusters that run at once, and each gets FAULTS faults.
+.PHONY: chaos
+SEED ?= $(shell date +%s)
+FAULTS ?= 100
+NODES ?= 3,5
+chaos:
+	go test -count=1 -timeout 0 -parallel 16 -v ./test/chaos -run 'Chaos|Sabotage' \
+		-sabotage -seed $(SEED) -faults $(FAULTS) -nodes $(NODES)

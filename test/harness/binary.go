@@ -14,7 +14,7 @@ import (
 	"github.com/gofrs/flock"
 )
 
-// builds maps a list of build tags to the func that builds with them once.
+// builds maps the name of a variant to the func that builds it once.
 var builds sync.Map
 
 // Binary returns the path of warren built with the given tags, and with the race detector
@@ -24,8 +24,14 @@ func Binary(t T, tags ...string) string {
 	if path := os.Getenv("WARREN_TEST_BINARY"); path != "" && len(tags) == 0 {
 		return path
 	}
-	once, _ := builds.LoadOrStore(strings.Join(tags, ","),
-		sync.OnceValues(func() (string, error) { return build(tags) }))
+	return buildOnce(t, append([]string{"build"}, tags...), "-tags="+strings.Join(tags, ","))
+}
+
+// buildOnce returns the path of the variant of warren that a flag to go build makes.
+func buildOnce(t T, variant []string, flag string) string {
+	t.Helper()
+	once, _ := builds.LoadOrStore(strings.Join(variant, ","),
+		sync.OnceValues(func() (string, error) { return build(variant, flag) }))
 	path, err := once.(func() (string, error))()
 	if err != nil {
 		t.Fatalf("building warren: %v", err)
@@ -35,15 +41,12 @@ func Binary(t T, tags ...string) string {
 
 // build writes to a fixed path under bin/test, where go build finds the binary up to date
 // for every test package but the first.
-func build(tags []string) (string, error) {
-	goMod, err := exec.Command("go", "env", "GOMOD").Output()
+func build(variant []string, flag string) (string, error) {
+	root, err := moduleRoot()
 	if err != nil {
-		return "", fmt.Errorf("finding the module: %w", err)
+		return "", err
 	}
-	root := filepath.Dir(strings.TrimSpace(string(goMod)))
-
-	args := []string{"build", "-buildvcs=false", "-tags=" + strings.Join(tags, ",")}
-	variant := append([]string{"build"}, tags...)
+	args := []string{"build", "-buildvcs=false", flag}
 	if raceDetectorIsOn() {
 		// Instrumented, bcrypt takes a second of CPU for each login, and it shares no memory.
 		args = append(args, "-race", "-gcflags=golang.org/x/crypto/blowfish=-race=false")
@@ -69,6 +72,14 @@ func build(tags []string) (string, error) {
 		return "", fmt.Errorf("%w\n%s", err, output)
 	}
 	return path, nil
+}
+
+func moduleRoot() (string, error) {
+	goMod, err := exec.Command("go", "env", "GOMOD").Output()
+	if err != nil {
+		return "", fmt.Errorf("finding the module: %w", err)
+	}
+	return filepath.Dir(strings.TrimSpace(string(goMod))), nil
 }
 
 func raceDetectorIsOn() bool {

@@ -15,6 +15,8 @@ type Config struct {
 	Args []string // More flags for every node.
 	Env  []string // More variables for every node, as NAME=value.
 	Tags []string // Build tags for the binary.
+
+	Binary string // In place of the build that Tags asks for.
 }
 
 // Cluster is a set of nodes on loopback, named n1, n2 and so on. Methods that start or
@@ -41,6 +43,9 @@ func Start(t T, config Config) *Cluster {
 func New(t T, config Config) *Cluster {
 	t.Helper()
 	config.Size = max(config.Size, 1)
+	if config.Binary == "" {
+		config.Binary = Binary(t, config.Tags...)
+	}
 	c := &Cluster{t: t, config: config, dir: TempDir(t)}
 	if config.Size > 1 {
 		c.Secret = rand.Text()
@@ -58,7 +63,7 @@ func (c *Cluster) Add() *Node {
 	n := &Node{
 		Name:    name,
 		DataDir: filepath.Join(c.dir, name),
-		Binary:  Binary(c.t, c.config.Tags...),
+		Binary:  c.config.Binary,
 		Args:    slices.Clone(c.config.Args),
 		Env:     slices.Clone(c.config.Env),
 		cluster: c,
