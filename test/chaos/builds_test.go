@@ -36,7 +36,7 @@ var sabotages = []struct {
 		File: "node/amqp/early.go",
 		New: `package amqp
 			import "warren/fsm"
-			func (ch *channel) confirmEarly() { ch.Receive([]fsm.Effect{{Kind: fsm.Confirm, Count: 1, Detail: "early"}}) }`,
+			func (ch *channel) confirmEarly() { ch.Receive([]fsm.Effect{{Kind: fsm.Confirm, Count: 1, Detail: "early"}}); ch.Flush() }`,
 	}}, history.Lost},
 
 	{"no-sequence-check", []harness.Patch{{
