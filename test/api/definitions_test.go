@@ -116,8 +116,11 @@ func TestExportsOfRabbitMQImport(t *testing.T) {
 	c.with("Host", "broker.example").want("GET whoami", "", 401, "")
 
 	exported := c.get("definitions", "").body
-	other := guestOf(t, brokerOf(harness.Start(t, harness.Config{}).Nodes...))
+	otherNode := harness.Start(t, harness.Config{}).Nodes[0]
+	other := guestOf(t, brokerOf(otherNode))
 	other.want("POST definitions", string(exported), 200, `{"warnings":["~federation"]}`)
+	other.get("backup", "") // It takes a snapshot, from which the node then starts.
+	otherNode.Restart()
 	if again := other.get("definitions", "").body; !bytes.Equal(exported, again) {
 		t.Errorf("the copy differs:\n%s\n%s", exported, again)
 	}
