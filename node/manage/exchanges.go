@@ -7,7 +7,6 @@ import (
 	"warren/amqpwire"
 	"warren/fsm"
 	"warren/fsm/access"
-	"warren/fsm/refusal"
 	"warren/fsm/view"
 	"warren/node/definitions"
 	"warren/node/paging"
@@ -43,16 +42,7 @@ func (a *Actor) Exchanges(vhost string, q paging.Query) (paging.Page[Exchange], 
 
 // Exchange returns one exchange.
 func (a *Actor) Exchange(vhost, name string) (Exchange, error) {
-	if err := a.see(vhost); err != nil {
-		return Exchange{}, err
-	}
-	var e view.Exchange
-	var found bool
-	a.service.replica.View(func(m *fsm.Machine) { e, found = m.Exchange(vhost, name) })
-	if !found {
-		return Exchange{}, refusal.Missing("no exchange '%s' in vhost '%s'", name, vhost)
-	}
-	return a.service.withExchangeRates(&e), nil
+	return find(a, "exchange", vhost, name, (*fsm.Machine).Exchange, a.service.withExchangeRates)
 }
 
 // DeclareExchange creates an exchange, or checks that the one of that name is the same.

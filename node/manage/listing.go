@@ -4,6 +4,7 @@ import (
 	"iter"
 
 	"warren/fsm"
+	"warren/fsm/refusal"
 	"warren/fsm/view"
 	"warren/node/paging"
 )
@@ -81,6 +82,20 @@ func pageOf[T, Result any](l listing[T], q paging.Query, columns paging.Columns[
 		results = append(results, complete(item))
 	}
 	return paging.With(page, results), err
+}
+
+// find looks up one thing in a virtual host.
+func find[T, Result any](a *Actor, kind, vhost, name string, get func(*fsm.Machine, string, string) (T, bool), complete func(*T) Result) (none Result, err error) {
+	if err := a.see(vhost); err != nil {
+		return none, err
+	}
+	var thing T
+	var found bool
+	a.service.replica.View(func(m *fsm.Machine) { thing, found = get(m, vhost, name) })
+	if !found {
+		return none, refusal.Missing("no %s '%s' in vhost '%s'", kind, name, vhost)
+	}
+	return complete(&thing), nil
 }
 
 // withMeter adds the columns of numbers and rates.

@@ -7,7 +7,6 @@ import (
 	"warren/amqpwire"
 	"warren/fsm"
 	"warren/fsm/access"
-	"warren/fsm/refusal"
 	"warren/fsm/view"
 	"warren/node/definitions"
 	"warren/node/paging"
@@ -43,16 +42,7 @@ func (a *Actor) Queues(vhost string, q paging.Query) (paging.Page[Queue], error)
 
 // Queue returns one queue.
 func (a *Actor) Queue(vhost, name string) (Queue, error) {
-	if err := a.see(vhost); err != nil {
-		return Queue{}, err
-	}
-	var q view.Queue
-	var found bool
-	a.service.replica.View(func(m *fsm.Machine) { q, found = m.Queue(vhost, name) })
-	if !found {
-		return Queue{}, refusal.Missing("no queue '%s' in vhost '%s'", name, vhost)
-	}
-	return a.service.withQueueRates(&q), nil
+	return find(a, "queue", vhost, name, (*fsm.Machine).Queue, a.service.withQueueRates)
 }
 
 // DeclareQueue creates a queue, or checks that the one of that name is the same.

@@ -12,6 +12,8 @@ import (
 func failure[T any](_ T, err error) error { return err }
 
 // TestRabbitHole drives the client behind Terraform's provider and the Kubernetes operators.
+//
+//nolint:bodyclose // do closes each response.
 func TestRabbitHole(t *testing.T) {
 	c := start(t)
 	v, user := c.vhost, c.vhost+"-hole"
