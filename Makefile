@@ -92,3 +92,8 @@ NODES ?= 3,5
 chaos:
 	go test -count=1 -timeout 0 -parallel 16 -v ./test/chaos -run 'Chaos|Sabotage' \
 		-sabotage -seed $(SEED) -faults $(FAULTS) -nodes $(NODES)
+
+# Gigabytes, millions of messages and ten minutes of full load. Linux only; see docs/limits.md.
+.PHONY: test-large
+test-large:
+	go test -tags large -count=1 -timeout 1h -v -run TestLarge $(TESTFLAGS) ./test/faults

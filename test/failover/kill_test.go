@@ -1,8 +1,8 @@
+// Package failover_test kills, stops and restarts real nodes, and checks what clients see.
 package failover_test
 
 import (
 	"errors"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -11,37 +11,12 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"warren/test/harness"
+	"warren/test/traffic"
 )
 
-// others returns the nodes of a cluster but one.
-func others(cluster *harness.Cluster, node *harness.Node) []*harness.Node {
-	return slices.DeleteFunc(slices.Clone(cluster.Nodes), func(n *harness.Node) bool { return n == node })
-}
-
-// unnoticed runs a fault on one node while messages flow both ways between the other two,
-// whose clients must see no nack, duplicate, reordering or disconnection.
-func unnoticed(t *testing.T, cluster *harness.Cluster, victim *harness.Node, fault func()) {
-	t.Helper()
-	var streams []*stream
-	survivors := others(cluster, victim)
-	for i, from := range survivors {
-		streams = append(streams, startStream(t, from.Name+" without "+victim.Name, from, survivors[1-i]))
-	}
-	flow := func() {
-		for _, s := range streams {
-			s.flows()
-		}
-	}
-	flow()
-	fault()
-	flow()
-	for _, s := range streams {
-		s.finish()
-	}
-	victim.Restart()
-	for _, s := range streams {
-		connect(t, victim).holds(s.queue)
-	}
+func startThree(t *testing.T) *harness.Cluster {
+	t.Parallel()
+	return harness.Start(t, harness.Config{Size: 3})
 }
 
 var victims = map[string]func(*harness.Cluster) *harness.Node{
@@ -56,13 +31,13 @@ func TestKillingOneNodeIsOnlyAPause(t *testing.T) {
 			cluster := startThree(t)
 			victim := pick(cluster)
 			// What the victim confirmed to its own clients must outlive it.
-			var own *stream
-			unnoticed(t, cluster, victim, func() {
-				own = startStream(t, "own", victim, nil)
-				own.reaches(&own.confirmed, window)
+			var own *traffic.Stream
+			traffic.Unnoticed(t, cluster, victim, func() {
+				own = traffic.StartStream(t, "own", victim, nil)
+				own.Reaches(&own.Confirmed, traffic.Window)
 				victim.Kill()
 			})
-			own.survived(victim)
+			own.Survived(victim)
 		})
 	}
 }
@@ -73,43 +48,43 @@ func TestAKilledNodesClientsAreCleanedUp(t *testing.T) {
 		t.Run(role, func(t *testing.T) {
 			cluster := startThree(t)
 			victim := pick(cluster)
-			doomed, survivor := connect(t, victim), connect(t, others(cluster, victim)[0])
+			doomed, survivor := traffic.Connect(t, victim), traffic.Connect(t, traffic.Others(cluster, victim)[0])
 			_, err := doomed.QueueDeclare("private", false, false, true, false, nil)
-			must(t, err)
-			doomed.declare("jobs", amqp.Table{"x-single-active-consumer": true})
-			active, standby := doomed.consume("jobs"), survivor.consume("jobs")
-			survivor.send("jobs", "done", "held")
-			must(t, doomed.receive(active, "done", false).Ack(false))
-			doomed.receive(active, "held", false)
-			doomed.depth("jobs") // The ack has taken effect once this is answered.
+			traffic.Must(t, err)
+			doomed.Declare("jobs", amqp.Table{"x-single-active-consumer": true})
+			active, standby := doomed.Subscribe("jobs"), survivor.Subscribe("jobs")
+			survivor.Send("jobs", "done", "held")
+			traffic.Must(t, doomed.Receive(active, "done", false).Ack(false))
+			doomed.Receive(active, "held", false)
+			doomed.Depth("jobs") // The ack has taken effect once this is answered.
 
 			victim.Kill()
 			// A client that moves to another node declares its exclusive queue again, once.
-			_, err = connect(t, others(cluster, victim)[1]).QueueDeclare("private", false, false, true, false, nil)
-			must(t, err)
-			survivor.receive(standby, "held", true)
+			_, err = traffic.Connect(t, traffic.Others(cluster, victim)[1]).QueueDeclare("private", false, false, true, false, nil)
+			traffic.Must(t, err)
+			survivor.Receive(standby, "held", true)
 		})
 	}
 }
 
 func TestKillingEveryNodeLosesNothingConfirmed(t *testing.T) {
 	cluster := startThree(t)
-	var streams []*stream
+	var streams []*traffic.Stream
 	commits := startTransactions(t, cluster.Nodes[0])
 	harness.Eventually(t, "a commit", commits.began)
 	for _, node := range cluster.Nodes {
-		streams = append(streams, startStream(t, node.Name, node, nil))
+		streams = append(streams, traffic.StartStream(t, node.Name, node, nil))
 	}
 	for _, s := range streams {
-		s.reaches(&s.confirmed, 3*window)
+		s.Reaches(&s.Confirmed, 3*traffic.Window)
 	}
 
 	cluster.Kill()
 	cluster.Start()
 	for i, s := range streams {
-		s.survived(cluster.Nodes[(i+1)%3])
+		s.Survived(cluster.Nodes[(i+1)%3])
 	}
-	commits.wereAtomic(connect(t, cluster.Nodes[1]))
+	commits.wereAtomic(t, traffic.Connect(t, cluster.Nodes[1]))
 }
 
 // transactions publish to the queues "debits" and "credits" together, until their node goes.
@@ -119,10 +94,10 @@ type transactions struct {
 }
 
 func startTransactions(t *testing.T, node *harness.Node) *transactions {
-	c, tx := connect(t, node), &transactions{}
-	c.declare("debits", nil)
-	c.declare("credits", nil)
-	must(t, c.Tx())
+	c, tx := traffic.Connect(t, node), &transactions{}
+	c.Declare("debits", nil)
+	c.Declare("credits", nil)
+	traffic.Must(t, c.Tx())
 	tx.running.Go(func() {
 		for errors.Join(c.Publish("", "debits", false, false, amqp.Publishing{}),
 			c.Publish("", "credits", false, false, amqp.Publishing{}), c.TxCommit()) == nil {
@@ -139,64 +114,64 @@ func (tx *transactions) began() error {
 	return nil
 }
 
-func (tx *transactions) wereAtomic(c *client) {
+func (tx *transactions) wereAtomic(t *testing.T, c *traffic.Client) {
 	tx.running.Wait()
-	debits, credits, committed := c.depth("debits"), c.depth("credits"), int(tx.committed.Load())
+	debits, credits, committed := c.Depth("debits"), c.Depth("credits"), int(tx.committed.Load())
 	if debits != credits || debits < committed || debits > committed+1 {
-		c.t.Fatalf("%d commits left %d debits and %d credits", committed, debits, credits)
+		t.Fatalf("%d commits left %d debits and %d credits", committed, debits, credits)
 	}
 }
 
 func TestQueueStateOutlivesEveryNode(t *testing.T) {
 	cluster := startThree(t)
-	c := connect(t, cluster.Leader())
-	c.declarePair("durable", true)
-	c.declarePair("passing", false)
-	c.publish("durable", "", amqp.Publishing{DeliveryMode: amqp.Transient, Body: []byte("transient")})
-	c.declare("once", amqp.Table{"x-message-deduplication": true, "x-cache-ttl": 3_600_000})
-	c.publish("", "once", amqp.Publishing{MessageId: "1", Body: []byte("first")})
-	c.declare("dead", nil)
-	c.declare("poison", amqp.Table{"x-delivery-limit": 1, "x-dead-letter-exchange": "", "x-dead-letter-routing-key": "dead"})
-	c.send("poison", "pill")
-	c.receive(c.consume("poison"), "pill", false)
-	must(t, c.ExchangeDeclare("later", "x-delayed-message", true, false, false, false, amqp.Table{"x-delayed-type": "fanout"}))
-	c.declare("due", nil)
-	must(t, c.QueueBind("due", "", "later", false, nil))
-	c.publish("later", "", amqp.Publishing{Headers: amqp.Table{"x-delay": 2000}, Body: []byte("delayed")})
+	c := traffic.Connect(t, cluster.Leader())
+	c.DeclarePair("durable", true)
+	c.DeclarePair("passing", false)
+	c.PublishConfirmed("durable", "", amqp.Publishing{DeliveryMode: amqp.Transient, Body: []byte("transient")})
+	c.Declare("once", amqp.Table{"x-message-deduplication": true, "x-cache-ttl": 3_600_000})
+	c.PublishConfirmed("", "once", amqp.Publishing{MessageId: "1", Body: []byte("first")})
+	c.Declare("dead", nil)
+	c.Declare("poison", amqp.Table{"x-delivery-limit": 1, "x-dead-letter-exchange": "", "x-dead-letter-routing-key": "dead"})
+	c.Send("poison", "pill")
+	c.Receive(c.Subscribe("poison"), "pill", false)
+	traffic.Must(t, c.ExchangeDeclare("later", "x-delayed-message", true, false, false, false, amqp.Table{"x-delayed-type": "fanout"}))
+	c.Declare("due", nil)
+	traffic.Must(t, c.QueueBind("due", "", "later", false, nil))
+	c.PublishConfirmed("later", "", amqp.Publishing{Headers: amqp.Table{"x-delay": 2000}, Body: []byte("delayed")})
 
 	cluster.Kill()
 	cluster.Start()
-	c = connect(t, cluster.Followers()[0])
-	c.exists("passing", false)
-	c.publish("durable", "", amqp.Publishing{Body: []byte("still bound")})
-	c.holds("durable", "transient", "still bound")
-	c.publish("", "once", amqp.Publishing{MessageId: "1", Body: []byte("duplicate")})
-	c.holds("once", "first")
-	must(t, c.receive(c.consume("poison"), "pill", true).Reject(true))
-	c.holds("dead", "pill")
-	c.receive(c.consume("due"), "delayed", false)
+	c = traffic.Connect(t, cluster.Followers()[0])
+	c.Exists("passing", false)
+	c.PublishConfirmed("durable", "", amqp.Publishing{Body: []byte("still bound")})
+	c.Holds("durable", "transient", "still bound")
+	c.PublishConfirmed("", "once", amqp.Publishing{MessageId: "1", Body: []byte("duplicate")})
+	c.Holds("once", "first")
+	traffic.Must(t, c.Receive(c.Subscribe("poison"), "pill", true).Reject(true))
+	c.Holds("dead", "pill")
+	c.Receive(c.Subscribe("due"), "delayed", false)
 }
 
 func TestRollingRestartKeepsEverything(t *testing.T) {
 	cluster := startThree(t)
-	c := connect(t, cluster.Nodes[0])
-	c.declarePair("passing", false)
-	c.send("passing", "kept")
+	c := traffic.Connect(t, cluster.Nodes[0])
+	c.DeclarePair("passing", false)
+	c.Send("passing", "kept")
 
 	// Starting with the leader makes sure that a handover is among the stops.
 	leader := cluster.Leader()
-	for _, node := range append([]*harness.Node{leader}, others(cluster, leader)...) {
-		own := connect(t, node)
-		unnoticed(t, cluster, node, func() {
+	for _, node := range append([]*harness.Node{leader}, traffic.Others(cluster, leader)...) {
+		own := traffic.Connect(t, node)
+		traffic.Unnoticed(t, cluster, node, func() {
 			if code := node.Terminate(); code != 0 {
 				t.Fatalf("%s exited with %d", node.Name, code)
 			}
 		})
-		if reason := <-own.closed; reason == nil || reason.Code != amqp.ConnectionForced || !strings.Contains(reason.Reason, "CONNECTION_FORCED") {
+		if reason := <-own.Closed; reason == nil || reason.Code != amqp.ConnectionForced || !strings.Contains(reason.Reason, "CONNECTION_FORCED") {
 			t.Fatalf("a client of %s was closed with %v", node.Name, reason)
 		}
 	}
-	c = connect(t, cluster.Nodes[0])
-	c.exists("passing", true)
-	c.holds("passing", "kept")
+	c = traffic.Connect(t, cluster.Nodes[0])
+	c.Exists("passing", true)
+	c.Holds("passing", "kept")
 }

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"warren/test/harness"
+	"warren/test/traffic"
 )
 
 // refuses expects a command to exit non-zero with one line that names the cause.
@@ -48,9 +49,9 @@ func TestServeRefusesABusyPort(t *testing.T) {
 	node := harness.New(t, harness.Config{Size: 3}).Nodes[0]
 	for _, addr := range []string{node.AMQPAddr, node.HTTPAddr, node.ClusterAddr} {
 		squatter, err := net.Listen("tcp", addr)
-		must(t, err)
+		traffic.Must(t, err)
 		refuses(t, node.Command(), addr)
-		must(t, squatter.Close())
+		traffic.Must(t, squatter.Close())
 	}
 }
 
@@ -58,27 +59,27 @@ func TestServeRefusesAnUnusableDataDirectory(t *testing.T) {
 	t.Parallel()
 	owner := harness.Start(t, harness.Config{}).Nodes[0]
 	intruder := harness.New(t, harness.Config{}).Nodes[0]
-	must(t, os.WriteFile(intruder.DataDir, nil, 0o600))
+	traffic.Must(t, os.WriteFile(intruder.DataDir, nil, 0o600))
 	refuses(t, intruder.Command(), intruder.DataDir)
 
 	intruder.DataDir = owner.DataDir
 	refuses(t, intruder.Command(), owner.DataDir)
-	connect(t, owner).declare("unharmed", nil)
+	traffic.Connect(t, owner).Declare("unharmed", nil)
 }
 
 // keepsMessages checks that a node is a durable broker across a kill.
 func keepsMessages(t *testing.T, node *harness.Node, command harness.Command) {
 	t.Helper()
-	start := func() *client {
+	start := func() *traffic.Client {
 		node.Process = harness.Spawn(t, command)
 		node.WaitReady()
-		return connect(t, node)
+		return traffic.Connect(t, node)
 	}
 	c := start()
-	c.declare("q", nil)
-	c.send("q", "a", "b")
+	c.Declare("q", nil)
+	c.Send("q", "a", "b")
 	node.Kill()
-	start().holds("q", "a", "b")
+	start().Holds("q", "a", "b")
 }
 
 func TestServeTakesVariablesAndPrefersFlags(t *testing.T) {
@@ -109,9 +110,9 @@ func TestServeHasDefaults(t *testing.T) {
 	node := cluster.Nodes[0]
 	keepsMessages(t, node, harness.Command{Args: []string{"serve", "--amqp-addr", node.AMQPAddr, "--http-addr", node.HTTPAddr}, Dir: dir})
 	_, err := os.Stat(filepath.Join(dir, "warren-data"))
-	must(t, err)
+	traffic.Must(t, err)
 	node.Name, err = os.Hostname()
-	must(t, err)
+	traffic.Must(t, err)
 	cluster.Leader()
 }
 
@@ -122,8 +123,8 @@ func TestANodeWithNoSecretOpensNoClusterPort(t *testing.T) {
 	node.Start()
 	node.WaitReady()
 	listener, err := net.Listen("tcp", node.ClusterAddr)
-	must(t, err)
-	must(t, listener.Close())
+	traffic.Must(t, err)
+	traffic.Must(t, listener.Close())
 }
 
 func TestAClusterFormsOnceAllFoundersAreThere(t *testing.T) {
@@ -144,7 +145,7 @@ func TestAClusterFormsOnceAllFoundersAreThere(t *testing.T) {
 		Nodes []struct{ Name, Role, Address string }
 	}
 	leader := cluster.Leader()
-	must(t, leader.GetJSON("/api/cluster", &status))
+	traffic.Must(t, leader.GetJSON("/api/cluster", &status))
 	for _, node := range cluster.Nodes {
 		want := struct{ Name, Role, Address string }{node.Name, "follower", node.ClusterAddr}
 		if node == leader {
@@ -156,8 +157,8 @@ func TestAClusterFormsOnceAllFoundersAreThere(t *testing.T) {
 	}
 	for path, want := range map[string]int{"/readyz": http.StatusOK, "/api/cluster": http.StatusUnauthorized} {
 		response, err := http.Get(leader.HTTPURL() + path)
-		must(t, err)
-		must(t, response.Body.Close())
+		traffic.Must(t, err)
+		traffic.Must(t, response.Body.Close())
 		if response.StatusCode != want {
 			t.Errorf("%s with no login gave %d, want %d", path, response.StatusCode, want)
 		}
@@ -169,10 +170,10 @@ func TestAHealthyNodeLogsNothingPerClient(t *testing.T) {
 	node := harness.Start(t, harness.Config{}).Nodes[0]
 	const clients = 20
 	for range clients {
-		c := connect(t, node)
-		c.declare("q", nil)
-		c.send("q", "a")
-		must(t, c.conn.Close())
+		c := traffic.Connect(t, node)
+		c.Declare("q", nil)
+		c.Send("q", "a")
+		traffic.Must(t, c.Conn.Close())
 	}
 	code := node.Terminate()
 	if log := node.Output(); code != 0 || strings.Count(log, "\n") >= clients || strings.Contains(log, "WARN") || strings.Contains(log, "ERROR") {

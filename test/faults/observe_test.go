@@ -1,0 +1,121 @@
+// Package faults_test does to real nodes what machines, networks, operators and clients do to
+// them, and checks that nothing is lost. The cases that need gigabytes or minutes have the build
+// tag "large".
+package faults_test
+
+import (
+	"fmt"
+	"net/http"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"warren/test/harness"
+	"warren/test/traffic"
+)
+
+var (
+	must    = traffic.Must
+	connect = traffic.Connect
+)
+
+func start(t *testing.T, size int, args ...string) *harness.Cluster {
+	t.Parallel()
+	return harness.Start(t, harness.Config{Size: size, Args: args})
+}
+
+// next waits for a value on a channel.
+func next[V any](t *testing.T, what string, values <-chan V) (v V) {
+	t.Helper()
+	select {
+	case v = <-values:
+	case <-time.After(harness.Patience):
+		t.Fatalf("gave up waiting for %s", what)
+	}
+	return v
+}
+
+func contains(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Fatalf("%q is missing from:\n%s", part, text)
+		}
+	}
+}
+
+// api makes a request that must succeed.
+func api(t *testing.T, node *harness.Node, method, path, body string) string {
+	t.Helper()
+	status, reply, err := node.Request(method, path, body)
+	if err != nil || status >= http.StatusMultipleChoices {
+		t.Fatalf("%s %s on %s: %d %s %v", method, path, node.Name, status, reply, err)
+	}
+	return string(reply)
+}
+
+// warren runs a command that must succeed.
+func warren(t *testing.T, args ...string) {
+	t.Helper()
+	if p := harness.Spawn(t, harness.Command{Args: args}); p.Wait() != 0 {
+		t.Fatalf("%s failed:\n%s", p, p.Output())
+	}
+}
+
+// metric reads a sample that has no labels.
+func metric(t *testing.T, node *harness.Node, name string) float64 {
+	t.Helper()
+	sample := regexp.MustCompile(`(?m)^` + name + ` (\S+)$`).FindStringSubmatch(api(t, node, "GET", "/metrics", ""))
+	if sample == nil {
+		t.Fatalf("%s has no metric %s", node.Name, name)
+	}
+	value, err := strconv.ParseFloat(sample[1], 64)
+	must(t, err)
+	return value
+}
+
+func awaitMetric(t *testing.T, node *harness.Node, name string, want float64) {
+	t.Helper()
+	harness.Eventually(t, fmt.Sprintf("%s to be %v on %s", name, want, node.Name), func() error {
+		return differs(metric(t, node, name), want)
+	})
+}
+
+func term(t *testing.T, node *harness.Node) float64 { return metric(t, node, "warren_elections_total") }
+
+func differs[V comparable](got, want V) error {
+	if got != want {
+		return fmt.Errorf("got %v, want %v", got, want)
+	}
+	return nil
+}
+
+// awaitMembers waits until the first node sees exactly these as members, all alive and voting.
+func awaitMembers(t *testing.T, nodes ...*harness.Node) {
+	t.Helper()
+	var want []string
+	for _, n := range nodes {
+		want = append(want, n.Name+" true alive")
+	}
+	slices.Sort(want)
+	harness.Eventually(t, "the members to settle", func() error {
+		var status struct {
+			Nodes []struct {
+				Name, Health string
+				Voter        bool
+			}
+		}
+		if err := nodes[0].GetJSON("/api/cluster", &status); err != nil {
+			return err
+		}
+		var got []string
+		for _, m := range status.Nodes {
+			got = append(got, fmt.Sprint(m.Name, " ", m.Voter, " ", m.Health))
+		}
+		slices.Sort(got)
+		return differs(fmt.Sprint(got), fmt.Sprint(want))
+	})
+}
