@@ -18,12 +18,12 @@ var (
 	published  = measure[rates.Rates]{"Published", "blue", func(r rates.Rates) float64 { return r.Publish }}
 	routed     = measure[rates.Rates]{"Routed", "green", func(r rates.Rates) float64 { return r.Route }}
 	delivered  = measure[rates.Rates]{"Delivered", "green", func(r rates.Rates) float64 { return r.Deliver }}
-	acked      = measure[rates.Rates]{"Acknowledged", "violet", func(r rates.Rates) float64 { return r.Ack }}
+	acked      = measure[rates.Rates]{"Acked", "violet", func(r rates.Rates) float64 { return r.Ack }}
 	unroutable = measure[rates.Rates]{"Unroutable", "amber", func(r rates.Rates) float64 { return r.Unroutable }}
 
 	depths = []measure[view.Depth]{
 		{"Ready", "blue", func(d view.Depth) float64 { return float64(d.Ready) }},
-		{"Unacknowledged", "amber", func(d view.Depth) float64 { return float64(d.Unacked) }},
+		{"Unacked", "amber", func(d view.Depth) float64 { return float64(d.Unacked) }},
 		{"Delayed", "violet", func(d view.Depth) float64 { return float64(d.Delayed) }},
 	}
 )

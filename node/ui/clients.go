@@ -23,12 +23,12 @@ func clientsPage(template, title string, data any) *page {
 }
 
 func connectionsPage(r *request) (*page, error) {
-	connections, err := listOf(r, "connection", r.actor.Connections)
+	connections, err := listOf(r, "connection", searching(r.actor.Connections, clientText))
 	return clientsPage("connections", "Connections", connections), err
 }
 
 func channelsPage(r *request) (*page, error) {
-	channels, err := listOf(r, "channel", r.actor.Channels)
+	channels, err := listOf(r, "channel", searching(r.actor.Channels, func(ch *manage.Channel) string { return clientText(&ch.Connection) }))
 	return clientsPage("channels", "Channels", channels), err
 }
 
@@ -67,6 +67,10 @@ func clientName(c view.Connection) string {
 	return clip(cmp.Or(name, product), 80)
 }
 
+func clientText(c *view.Connection) string {
+	return c.Client.PeerAddr + " " + c.Client.User + " " + clientName(*c)
+}
+
 func connectionLink(c view.Connection) link {
 	return link{Label: c.Client.PeerAddr, URL: named("/connection", c.Name())}
 }
@@ -100,7 +104,7 @@ func connectionPage(r *request) (*page, error) {
 		Badges: badges(clientName(c), "vhost "+c.Client.Vhost, "user "+c.Client.User, when(c.Client.Tls, "TLS")),
 		Stats: []stat{
 			{Label: "Channels", Value: count(c.Channels)},
-			{Label: "Unacknowledged", Value: count(total.Unacked)},
+			{Label: "Unacked", Value: count(total.Unacked)},
 			{Label: "Connected for", Value: since(c.ConnectedAt)},
 		},
 	}
@@ -137,7 +141,7 @@ func channelPage(r *request) (*page, error) {
 		template: "channel", Section: "Connections", Title: fmt.Sprint("Channel ", ch.Number), Parent: connectionLink(ch.Connection),
 		Badges: badges(clientName(ch.Connection), "node "+ch.Connection.Node, when(ch.Confirm, "confirms"), when(ch.Transactional, "transactions")),
 		Stats: []stat{
-			{Label: "Unacknowledged", Value: count(ch.Unacked)},
+			{Label: "Unacked", Value: count(ch.Unacked)},
 			{Label: "Prefetch", Value: cmp.Or(when(ch.Prefetch == 0, "No limit"), count(ch.Prefetch))},
 			{Label: "Consumers", Value: count(ch.Consumers)},
 		},

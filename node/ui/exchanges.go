@@ -38,7 +38,7 @@ func (r *request) exchangeHeading(x manage.Exchange) *page {
 		Stats: []stat{
 			{Label: "Published", Value: rate(x.Rates.Publish), Unit: "/s"},
 			{Label: "Routed", Value: rate(x.Rates.Route), Unit: "/s"},
-			{Label: "Matched no queue", Value: count(x.Unroutable)},
+			{Label: "Unroutable", Value: count(x.Unroutable)},
 		},
 		Tabs: []link{{Label: "Routing", URL: to("/exchange")}},
 	}

@@ -14,14 +14,19 @@ const rowsPerPage = 50
 // list is one page of a table, which the address searches, sorts and pages.
 type list[T any] struct {
 	paging.Page[T]
-	url    url.URL
 	Noun   string
 	Query  paging.Query
 	VHost  string
 	VHosts []string // To choose from, if there is more than one.
+
+	url             url.URL
+	sortsOnlyByName bool
 }
 
-func listOf[T any](r *request, noun string, fetch func(vhost string, q paging.Query) (paging.Page[T], error)) (l list[T], err error) {
+// fetcher is a listing of an actor.
+type fetcher[T any] = func(vhost string, q paging.Query) (paging.Page[T], error)
+
+func listOf[T any](r *request, noun string, fetch fetcher[T]) (l list[T], err error) {
 	l = list[T]{url: *r.URL, Noun: noun, VHost: r.query.Get("vhost"), Query: paging.Query{
 		Name:    r.query.Get("q"),
 		Sort:    r.query.Get("sort"),
@@ -42,10 +47,28 @@ func listOf[T any](r *request, noun string, fetch func(vhost string, q paging.Qu
 // listOfAll pages through items that are at hand, and searches the text that each is known by.
 func listOfAll[T any](r *request, noun string, items []T, text func(*T) string) (list[T], error) {
 	l, err := listOf(r, noun, func(_ string, q paging.Query) (paging.Page[T], error) {
-		return paging.Slice(q, items, paging.Columns[T]{"name": func(item *T) paging.Key { return paging.Text(text(item)) }})
+		return paging.Slice(q, items, knownBy(text))
 	})
-	l.VHosts = nil
+	l.VHosts, l.sortsOnlyByName = nil, true
 	return l, err
+}
+
+func knownBy[T any](text func(*T) string) paging.Columns[T] {
+	return paging.Columns[T]{"name": func(item *T) paging.Key { return paging.Text(text(item)) }}
+}
+
+// searching makes a search of a listing look at more than the names.
+func searching[T any](fetch fetcher[T], text func(*T) string) fetcher[T] {
+	return func(vhost string, q paging.Query) (paging.Page[T], error) {
+		if q.Name == "" {
+			return fetch(vhost, q)
+		}
+		sorted, err := fetch(vhost, paging.Query{Sort: q.Sort, Reverse: q.Reverse})
+		if err != nil {
+			return sorted, err
+		}
+		return paging.Slice(paging.Query{Name: q.Name, Page: q.Page, Size: q.Size}, sorted.Items, knownBy(text))
+	}
 }
 
 func (r *request) pageNumber() int {
@@ -78,6 +101,9 @@ func (l list[T]) Number(label, key, class string) column {
 func (l list[T]) column(label, key, class string, descending bool) column {
 	orders := map[bool]string{false: "ascending", true: "descending"}
 	c := column{Label: label, Class: class}
+	if l.sortsOnlyByName && key != "name" {
+		return c
+	}
 	if l.Query.Sort == key {
 		c.Order, descending = orders[l.Query.Reverse], !l.Query.Reverse
 	}

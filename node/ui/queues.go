@@ -38,7 +38,7 @@ func (r *request) queueHeading(q manage.Queue) *page {
 			when(q.Owner != nil, "exclusive"), when(q.Parking, "parking queue")),
 		Stats: []stat{
 			{Label: "Ready", Value: count(q.Ready)},
-			{Label: "Unacknowledged", Value: count(q.Unacked)},
+			{Label: "Unacked", Value: count(q.Unacked)},
 			{Label: "Delayed", Value: count(q.Delayed)},
 			{Label: "Consumers", Value: count(q.Consumers)},
 			{Label: "Published", Value: rate(q.Rates.Publish), Unit: "/s"},
@@ -108,7 +108,7 @@ func queuePage(r *request) (*page, error) {
 		MayBind:      r.actor.Allows(q.VHost, access.Write, q.Name),
 	}
 	if v.Parked = q; !q.Parking {
-		v.Parked, _ = r.actor.Queue(q.VHost, "amq.parked."+q.Name) // Most queues have none.
+		v.Parked, _ = r.actor.Queue(q.VHost, fsm.ParkingName(q.Name)) // Most queues have none.
 	}
 	v.Bindings, err = listOfAll(r, "binding", bindings, bindingText)
 	return r.queueHeading(q).with("queue", v), err

@@ -59,7 +59,7 @@ func New(title string, times []time.Time, series ...Series) Chart {
 
 // spanOf widens with the history, so that the first seconds of a new node are not a sliver.
 func spanOf(times []time.Time) time.Duration {
-	for _, span := range []time.Duration{time.Minute, 2 * time.Minute} {
+	for _, span := range []time.Duration{time.Minute, 2 * time.Minute, 3 * time.Minute, 4 * time.Minute} {
 		if len(times) == 0 || times[len(times)-1].Sub(times[0]) <= span {
 			return span
 		}
