@@ -97,3 +97,13 @@ chaos:
 .PHONY: test-large
 test-large:
 	go test -tags large -count=1 -timeout 1h -v -run TestLarge $(TESTFLAGS) ./test/faults
+
+# The UI in a browser. Needs Chromium on the PATH, or its path in CHROMIUM.
+.PHONY: test-ui lint-ui
+test-ui:
+	go test -tags ui -count=1 -timeout 20m -run '^TestBrowser' $(TESTFLAGS) ./test/ui
+
+# Needs Node, which nothing that is built does.
+lint-ui: $(TOOLS)/golangci-lint
+	$(TOOLS)/golangci-lint run --build-tags ui ./test/ui/...
+	cd test/ui && npm ci --no-audit --no-fund && npm run --silent lint

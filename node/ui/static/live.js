@@ -20,7 +20,8 @@ async function refresh() {
     return;
   }
   const started = performance.now();
-  const attempt = (latest = new AbortController());
+  const attempt = new AbortController();
+  latest = attempt;
   try {
     const response = await fetch(location.href, {
       headers: { "Warren-Refresh": "1" },
