@@ -1,8 +1,10 @@
 package chaos
 
 import (
+	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"syscall"
 
 	"warren/test/chaos/network"
@@ -53,6 +55,13 @@ func (r *run) kill(nodes []*node) string {
 
 func (r *run) terminate(nodes []*node) string {
 	n := nodes[0]
+	// No program can handle a signal in its first moments.
+	r.await(n.Name+" to start", func() error {
+		if !strings.Contains(n.Stderr(), "msg=started") {
+			return errors.New("it has not said so")
+		}
+		return nil
+	})
 	if code := n.Terminate(); code != 0 {
 		r.t.Fatalf("%s exited with %d on SIGTERM", n, code)
 	}

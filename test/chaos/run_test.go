@@ -113,6 +113,7 @@ func (r *run) play(round round) {
 		r.struck[f.name]++
 		time.Sleep(f.lasts)
 	}
+	ended := time.Now()
 	r.restore()
 	for _, n := range r.nodes {
 		if ending := n.ending; ending != nil {
@@ -122,6 +123,7 @@ func (r *run) play(round round) {
 	}
 	r.awaitMembers()
 	r.awaitLoad()
+	r.t.Logf("%s whole after %v", now(), time.Since(ended).Round(time.Millisecond))
 	r.census.take(r.members())
 }
 
