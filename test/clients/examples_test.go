@@ -32,6 +32,9 @@ func TestExampleTutorials(t *testing.T) {
 	for language, example := range examples {
 		t.Run(language, func(t *testing.T) {
 			got := newBroker(t).run(example(t, "tutorials"))
+			if strings.Contains(got, "second worker: task 1\n") { // Spring starts its listeners in any order.
+				got = strings.NewReplacer("first worker", "second worker", "second worker", "first worker").Replace(got)
+			}
 			// Listeners may run side by side, so the order of the lines is free.
 			if !slices.Equal(slices.Sorted(strings.Lines(got)), slices.Sorted(strings.Lines(string(want)))) {
 				t.Errorf("got:\n%swant:\n%s", got, want)
