@@ -62,22 +62,30 @@ func AppendHeartbeat(dst []byte) []byte {
 // AppendContent appends a message's header frame, and its body in frames of at most frameMax
 // bytes (0 for no limit). The properties are encoded, flags first; nil stands for none.
 func AppendContent(dst []byte, channel uint16, frameMax int, properties, body []byte) []byte {
+	dst = AppendContentHeader(dst, channel, properties, len(body))
+	for len(body) > 0 {
+		dst, body = AppendBodyFrame(dst, channel, frameMax, body)
+	}
+	return dst
+}
+
+// AppendContentHeader appends the first frame of [AppendContent].
+func AppendContentHeader(dst []byte, channel uint16, properties []byte, bodySize int) []byte {
 	dst, start := openFrame(dst, FrameHeader, channel)
-	dst = be.AppendUint64(append(dst, 0, basicClass, 0, 0), uint64(len(body)))
+	dst = be.AppendUint64(append(dst, 0, basicClass, 0, 0), uint64(bodySize))
 	if len(properties) == 0 {
 		dst = be.AppendUint16(dst, 0)
 	}
-	dst = closeFrame(append(dst, properties...), start)
+	return closeFrame(append(dst, properties...), start)
+}
 
-	for len(body) > 0 {
-		n := len(body)
-		if frameMax > FrameOverhead {
-			n = min(n, frameMax-FrameOverhead)
-		}
-		dst = AppendFrame(dst, Frame{Type: FrameBody, Channel: channel, Payload: body[:n]})
-		body = body[n:]
+// AppendBodyFrame appends as much of body as one frame holds, and returns the rest.
+func AppendBodyFrame(dst []byte, channel uint16, frameMax int, body []byte) (out, rest []byte) {
+	n := len(body)
+	if frameMax > FrameOverhead {
+		n = min(n, frameMax-FrameOverhead)
 	}
-	return dst
+	return AppendFrame(dst, Frame{Type: FrameBody, Channel: channel, Payload: body[:n]}), body[n:]
 }
 
 // ParseContentHeader splits a header frame's payload. The properties are a part of it, and

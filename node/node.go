@@ -115,6 +115,7 @@ func (n *node) serveClients(ctx, stop context.Context) error {
 	}
 	server := &amqp.Server{
 		Replica: n.replica, Auth: n.auth, MaxMessageSize: n.config.MaxMessageSize, Logger: n.config.Logger,
+		MaxUncommitted: int64(n.monitor.Usage().MemoryLimit / 4),
 	}
 	var listeners sync.WaitGroup
 	defer listeners.Wait()

@@ -7,7 +7,6 @@ import (
 	"warren/amqpwire"
 	"warren/fsm"
 	"warren/fsm/command"
-	"warren/node/buffers"
 	"warren/proto/commandpb"
 )
 
@@ -133,28 +132,4 @@ func (ch *channel) discardUnfinished() {
 	if ch.tx != nil {
 		ch.clearTransaction()
 	}
-}
-
-// transaction holds a channel's publishes until it commits them as one command. The state
-// machine holds its acks, so that a wrong tag fails at once.
-type transaction struct{ commands []byte }
-
-func (ch *channel) clearTransaction() {
-	ch.conn.heldBytes -= len(ch.tx.commands)
-	buffers.Release(ch.tx.commands)
-	ch.tx.commands = nil
-}
-
-// stage adds an encoded publish, given in two parts, to the open transaction if there is one, and
-// otherwise to what the connection submits next.
-func (ch *channel) stage(head, tail []byte) error {
-	target, size := &ch.conn.commands, len(head)+len(tail)
-	if ch.tx != nil {
-		if err := ch.conn.hold(size); err != nil {
-			return err
-		}
-		target = &ch.tx.commands
-	}
-	*target = append(append(buffers.Grow(*target, size), head...), tail...)
-	return nil
 }

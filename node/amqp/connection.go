@@ -73,7 +73,7 @@ func serve(ctx context.Context, server *Server, socket net.Conn) {
 	c := &connection{
 		server:   server,
 		socket:   socket,
-		frames:   amqpwire.NewReader(socket, maxFrameSize),
+		frames:   amqpwire.NewReader(socket, handshakeFrameSize),
 		released: make(chan struct{}),
 		channels: map[uint16]*channel{},
 	}
@@ -132,6 +132,7 @@ func (c *connection) release() {
 	}
 	c.submit()
 	for _, ch := range c.channels {
+		ch.discardUnfinished()
 		ch.close(false)
 	}
 	c.source.Submit(command.Command{Op: command.CloseConnection, Handle: c.root.handle}.Append(nil))

@@ -32,11 +32,11 @@ func (e *encoder) write(outputs []output) {
 	e.frames = buffers.Grow(nil, min(len(outputs)*outputSize, writeSize))
 	for i := 0; i < len(outputs) && !e.broken; i++ {
 		e.encode(&outputs[i])
-		if len(e.frames) >= writeSize {
+		if len(e.frames) >= writeSize || i == len(outputs)-1 {
 			e.flush()
+			e.reportWritten()
 		}
 	}
-	e.flush()
 	buffers.Release(e.frames)
 	e.frames, e.message = nil, command.Message{}
 }
@@ -49,12 +49,12 @@ func (e *encoder) flush() {
 		}
 	}
 	e.frames = e.frames[:0]
-	if len(e.reportDue) > 0 {
-		e.reportWritten()
-	}
 }
 
 func (e *encoder) reportWritten() {
+	if len(e.reportDue) == 0 {
+		return
+	}
 	commands := buffers.Grow(nil, 32*len(e.reportDue))
 	for _, ch := range e.reportDue {
 		ch.reported, ch.reportDue = ch.written.Load()&^closedBit, false
@@ -157,12 +157,18 @@ func (e *encoder) method(channel uint16, m amqpwire.Method) {
 	e.frames = amqpwire.AppendMethodFrame(e.frames, channel, m)
 }
 
+// content writes a large body in pieces, so that a client that does not read holds no copy of it.
 func (e *encoder) content(channel uint16, m *command.Message, method amqpwire.Method) {
 	const methodRoom = 1 << 10
-	size := len(m.Properties) + len(m.Body)
-	e.frames = buffers.Grow(e.frames, methodRoom+size+size/256) // The last term covers frame overhead.
+	e.frames = buffers.Grow(e.frames, methodRoom+len(m.Properties)+min(len(m.Body), writeSize))
 	e.method(channel, method)
-	e.frames = amqpwire.AppendContent(e.frames, channel, e.frameMax, m.Properties, m.Body)
+	e.frames = amqpwire.AppendContentHeader(e.frames, channel, m.Properties, len(m.Body))
+	for body := m.Body; len(body) > 0; {
+		if len(e.frames) >= writeSize {
+			e.flush()
+		}
+		e.frames, body = amqpwire.AppendBodyFrame(e.frames, channel, e.frameMax, body)
+	}
 }
 
 func internalError(err error) error {

@@ -12,8 +12,9 @@ const (
 	// maxHeldBytes bounds a connection's unfinished messages and uncommitted transactions.
 	// A larger message limit raises it by as much.
 	maxHeldBytes = 64 << 20
-	// contentTimeout is how long a client may stall in the middle of a message.
-	contentTimeout = time.Minute
+	// stallTimeout is how long a client may stall in the middle of a message, or leave
+	// maxOwedBytes unread.
+	stallTimeout = time.Minute
 	// probeInterval paces heartbeats to a client that is not being read. Only a failed write can
 	// show that it has died.
 	probeInterval = time.Second
@@ -76,7 +77,7 @@ func (a *awaitedContent) deadline() time.Time {
 	if a.messages == 0 {
 		return time.Time{}
 	}
-	return a.since.Add(contentTimeout)
+	return a.since.Add(stallTimeout)
 }
 
 func (a *awaitedContent) check() error {
@@ -84,8 +85,8 @@ func (a *awaitedContent) check() error {
 	case a.messages == 0:
 	case a.progressed:
 		a.progressed, a.since = false, time.Now()
-	case time.Since(a.since) >= contentTimeout:
-		return amqpwire.Errorf(amqpwire.UnexpectedFrame, "the rest of a message did not arrive within %v", contentTimeout)
+	case time.Since(a.since) >= stallTimeout:
+		return amqpwire.Errorf(amqpwire.UnexpectedFrame, "the rest of a message did not arrive within %v", stallTimeout)
 	}
 	return nil
 }

@@ -18,6 +18,8 @@ import (
 
 const (
 	handshakeTimeout = 10 * time.Second
+	// handshakeFrameSize bounds what a client can make the node allocate before it has logged in.
+	handshakeFrameSize = 16 << 10
 
 	maxChannels      = 2047
 	maxFrameSize     = 131072

@@ -11,10 +11,7 @@ import (
 	"warren/node/permit"
 )
 
-var (
-	errExpectedMethod   = amqpwire.Errorf(amqpwire.UnexpectedFrame, "expected method frame, got non method frame instead")
-	errNotTransactional = amqpwire.Errorf(amqpwire.PreconditionFailed, "channel is not transactional")
-)
+var errExpectedMethod = amqpwire.Errorf(amqpwire.UnexpectedFrame, "expected method frame, got non method frame instead")
 
 func (ch *channel) handleMethod(id amqpwire.MethodID, payload []byte) error {
 	switch id {
@@ -57,15 +54,6 @@ func (ch *channel) settle(payload []byte, method amqpwire.Method) error {
 		return err
 	}
 	ch.conn.add(command.Command{Op: command.Method, Handle: ch.handle, Payload: payload})
-	return nil
-}
-
-func (ch *channel) commit() error {
-	if ch.tx == nil {
-		return errNotTransactional
-	}
-	ch.conn.add(command.Command{Op: command.Transaction, Handle: ch.handle, Payload: ch.tx.commands})
-	ch.clearTransaction()
 	return nil
 }
 

@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"warren/amqpwire"
@@ -22,7 +23,10 @@ type Server struct {
 	Replica        *replica.Replica
 	Auth           *auth.Authenticator
 	MaxMessageSize int
+	MaxUncommitted int64 // Bytes in the open transactions of all clients.
 	Logger         *slog.Logger
+
+	uncommitted atomic.Int64
 }
 
 var errShutdown = amqpwire.Errorf(amqpwire.ConnectionForced, "broker forced connection closure with reason 'shutdown'")

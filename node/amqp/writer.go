@@ -158,6 +158,8 @@ func (w *writer) awaitRoom(ctx context.Context) error {
 	select {
 	case <-freed:
 		return nil
+	case <-time.After(stallTimeout): // Its heartbeats are not being read, so they cannot tell.
+		return amqpwire.Errorf(amqpwire.ResourceError, "the client has not read its answers for %v", stallTimeout)
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}

@@ -122,7 +122,8 @@ func (r applier) Apply(entry cluster.Entry) error {
 		return err
 	}
 	r.publishState()
-	if session := r.session.Load(); session != nil {
+	// An ended session may have skipped effects, and a confirm would then answer the wrong publish.
+	if session, err := r.Session(); err == nil {
 		session.dispatch(effects)
 		if epoch, live := r.machine.Epoch(session.epoch); live {
 			session.batches.applied(epoch.Sequence, len(entry.Data), r.machine.Enqueues()-enqueues)
