@@ -20,7 +20,7 @@ import (
 type settings struct {
 	rows, warren, rabbitMQ, rabbitMQAPI string
 	baseline, save, markdown            string
-	warmup, duration, limit             time.Duration
+	warmup, duration, limit, syncDelay  time.Duration
 	scale                               float64
 }
 
@@ -37,6 +37,7 @@ func main() {
 	flag.DurationVar(&s.warmup, "warmup", defaults.Warmup, "how long a row runs before it is measured")
 	flag.DurationVar(&s.duration, "duration", defaults.Duration, "how long a row is measured")
 	flag.DurationVar(&s.limit, "limit", 5*time.Minute, "how long a row may take, with its setup")
+	flag.DurationVar(&s.syncDelay, "sync-delay", 0, "measure a build of Warren whose every sync takes this much longer")
 	flag.Float64Var(&s.scale, "scale", 1, "multiplies backlogs, bindings and the counts of the rows queues and conns")
 	flag.Parse()
 
@@ -83,7 +84,7 @@ func (s *settings) run(ctx context.Context) error {
 func (s *settings) brokers(ctx context.Context) ([]broker, error) {
 	var brokers []broker
 	if s.warren != "" {
-		b, err := warrenBroker(s.warren)
+		b, err := warrenBroker(s.warren, s.syncDelay)
 		if err != nil {
 			return nil, err
 		}

@@ -7,12 +7,17 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"warren/test/harness"
 )
 
-func warrenBroker(binary string) (broker, error) {
-	binary, err := filepath.Abs(binary)
+func warrenBroker(binary string, syncDelay time.Duration) (_ broker, err error) {
+	if syncDelay > 0 {
+		binary, err = buildWithSlowDisk(syncDelay)
+	} else {
+		binary, err = filepath.Abs(binary)
+	}
 	if err != nil {
 		return broker{}, err
 	}
@@ -20,6 +25,23 @@ func warrenBroker(binary string) (broker, error) {
 		return broker{}, err
 	}
 	return broker{name: warrenColumn, start: startWarren}, os.Setenv("WARREN_TEST_BINARY", binary)
+}
+
+// buildWithSlowDisk patches the delay into the file layer, so that Warren itself needs no such option.
+func buildWithSlowDisk(delay time.Duration) (binary string, err error) {
+	const source = `package cluster
+
+import "warren/cluster/storage/disk"
+
+func slowDisk(dir string) disk.FS { return disk.SlowSync(disk.Dir(dir), %d) }
+`
+	var s scope
+	err = s.try(func() {
+		binary = harness.PatchedBinary(&s, "slow-disk",
+			harness.Patch{File: "cluster/slowdisk.go", New: fmt.Sprintf(source, delay)},
+			harness.Patch{File: "cluster/group.go", Old: "storage.Options{}", New: "storage.Options{FS: slowDisk(cfg.DataDir)}"})
+	})
+	return binary, errors.Join(err, s.close())
 }
 
 // warrenNodes is a cluster of the test harness.
