@@ -28,7 +28,6 @@ type outstanding struct {
 	consumer  *consumer // Nil after basic.get.
 	timeoutAt int64     // Log time, or 0.
 	autoAck   bool
-	outcome   outcome // What an open transaction holds for it.
 }
 
 func (d outstanding) Before(other outstanding) bool { return d.tag < other.tag }
@@ -45,75 +44,96 @@ func settles(id amqpwire.MethodID) bool {
 	return id == amqpwire.BasicAckID || id == amqpwire.BasicNackID || id == amqpwire.BasicRejectID
 }
 
-// decodeSettlement decodes an ack, nack or reject into structs that it reuses.
-func (s *step) decodeSettlement(id amqpwire.MethodID, payload []byte) (tag uint64, multiple bool, o outcome, err error) {
-	switch id {
-	case amqpwire.BasicAckID:
-		err = amqpwire.DecodeMethod(payload, &s.ack)
-		return s.ack.DeliveryTag, s.ack.Multiple, acked, err
-	case amqpwire.BasicNackID:
-		if err = amqpwire.DecodeMethod(payload, &s.nack); s.nack.Requeue {
-			return s.nack.DeliveryTag, s.nack.Multiple, returned, err
-		}
-		return s.nack.DeliveryTag, s.nack.Multiple, rejected, err
-	}
-	if err = amqpwire.DecodeMethod(payload, &s.reject); s.reject.Requeue {
-		return s.reject.DeliveryTag, false, failed, err
-	}
-	return s.reject.DeliveryTag, false, rejected, err
+// settlement is an ack, nack or reject.
+type settlement struct {
+	tag      uint64
+	multiple bool
+	outcome  outcome
 }
 
-// acknowledge applies an ack, nack or reject.
+func (s settlement) Before(other settlement) bool { return s.tag < other.tag }
+
+// decodeSettlement decodes into structs that it reuses.
+func (s *step) decodeSettlement(id amqpwire.MethodID, payload []byte) (settlement, error) {
+	switch id {
+	case amqpwire.BasicAckID:
+		err := amqpwire.DecodeMethod(payload, &s.ack)
+		return settlement{s.ack.DeliveryTag, s.ack.Multiple, acked}, err
+	case amqpwire.BasicNackID:
+		err := amqpwire.DecodeMethod(payload, &s.nack)
+		if s.nack.Requeue {
+			return settlement{s.nack.DeliveryTag, s.nack.Multiple, returned}, err
+		}
+		return settlement{s.nack.DeliveryTag, s.nack.Multiple, rejected}, err
+	}
+	err := amqpwire.DecodeMethod(payload, &s.reject)
+	if s.reject.Requeue {
+		return settlement{s.reject.DeliveryTag, false, failed}, err
+	}
+	return settlement{s.reject.DeliveryTag, false, rejected}, err
+}
+
+// acknowledge applies an ack, nack or reject, or notes it for the commit.
 func (m *Machine) acknowledge(ch *channel, id amqpwire.MethodID, payload []byte) error {
-	tag, multiple, o, err := m.decodeSettlement(id, payload)
-	if err != nil {
-		return err
-	}
-	if o != acked {
-		m.budget.earn(Ref{})
-	}
+	s, err := m.decodeSettlement(id, payload)
 	switch {
-	case multiple && tag == 0:
-		tag = ch.lastTag
-	case ch.unacked.Len() > 0 && ch.unacked.First().tag == tag:
-	case multiple:
-		if _, ok := ch.unacked.Find(outstanding{tag: tag}); !ok {
-			return unknownTag(tag)
+	case err != nil:
+		return err
+	case s.multiple && s.tag == 0:
+		if _, ok := ch.unackedAfter(ch.uncommitted.through); !ok {
+			return nil
 		}
-	default:
-		d, ok := ch.unacked.Remove(outstanding{tag: tag})
-		if !ok {
-			return unknownTag(tag)
-		}
-		m.decide(ch, &d, o)
-		return nil
+		s.tag = ch.lastTag
+	case !ch.holds(s.tag) || ch.uncommitted.covers(s.tag):
+		return amqpwire.Errorf(amqpwire.PreconditionFailed, "unknown delivery tag %d", s.tag)
 	}
-	for ch.unacked.Len() > 0 && ch.unacked.First().tag <= tag {
-		m.decide(ch, ch.unacked.First(), o)
-		ch.unacked.DropFirst()
+	if ch.mode == transactional {
+		ch.uncommitted.add(s)
+	} else {
+		m.carryOut(ch, s)
 	}
 	return nil
 }
 
-func unknownTag(tag uint64) error {
-	return amqpwire.Errorf(amqpwire.PreconditionFailed, "unknown delivery tag %d", tag)
+// holds reports whether a delivery is unacknowledged.
+func (ch *channel) holds(tag uint64) bool {
+	if ch.unacked.Len() > 0 && ch.unacked.First().tag == tag {
+		return true
+	}
+	_, ok := ch.unacked.Find(outstanding{tag: tag})
+	return ok
 }
 
-// decide settles a delivery, now or at the commit.
-func (m *Machine) decide(ch *channel, d *outstanding, o outcome) {
-	if ch.mode != transactional {
-		m.conclude(ch, d, o)
+func (ch *channel) unackedAfter(tag uint64) (outstanding, bool) {
+	return ch.unacked.Seek(outstanding{tag: tag + 1})
+}
+
+// carryOut ends the deliveries of a settlement that acknowledge has checked.
+func (m *Machine) carryOut(ch *channel, s settlement) {
+	if s.outcome != acked {
+		m.budget.earn(Ref{})
+	}
+	if !s.multiple && ch.unacked.First().tag != s.tag {
+		d, _ := ch.unacked.Remove(outstanding{tag: s.tag})
+		m.conclude(ch, &d, s.outcome)
 		return
 	}
-	held := *d
-	held.outcome = o
-	ch.uncommitted.Insert(held)
+	for ch.unacked.Len() > 0 && ch.unacked.First().tag <= s.tag {
+		m.conclude(ch, ch.unacked.First(), s.outcome)
+		ch.unacked.DropFirst()
+	}
 }
 
+// recover requeues the deliveries that the open transaction, if any, has not settled.
 func (m *Machine) recover(ch *channel) {
-	for ch.unacked.Len() > 0 {
-		m.conclude(ch, ch.unacked.First(), returned)
-		ch.unacked.DropFirst()
+	for d, ok := ch.unackedAfter(ch.uncommitted.through); ok; d, ok = ch.unackedAfter(d.tag) {
+		if !ch.uncommitted.covers(d.tag) {
+			ch.unacked.Remove(d)
+			m.conclude(ch, &d, returned)
+		}
+	}
+	if ch.mode == transactional {
+		ch.uncommitted.through = ch.lastTag // The next recover need not pass the rest again.
 	}
 }
 

@@ -40,7 +40,7 @@ type channel struct {
 	lastTag, written uint64
 	unacked          sorted.List[outstanding]
 	unwritten        sorted.List[outstanding] // Auto-acked ones, which are settled once written.
-	uncommitted      sorted.List[outstanding] // Settled in the open transaction.
+	uncommitted      uncommitted
 	timeouts         sorted.List[ackTimeout]
 	wakeup
 
@@ -163,7 +163,7 @@ func (m *Machine) releaseChannel(ch *channel, seen uint64) {
 	for _, c := range ch.consumers.Values() {
 		m.cancel(c)
 	}
-	ch.rollBack()
+	ch.uncommitted = uncommitted{}
 	for _, deliveries := range []*sorted.List[outstanding]{&ch.unacked, &ch.unwritten} {
 		for deliveries.Len() > 0 {
 			d := deliveries.PopFirst()

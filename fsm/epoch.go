@@ -14,6 +14,7 @@ type EpochInfo struct {
 	Epoch            command.Epoch
 	NodeID, NodeName string
 	Sequence         uint64 // Of the last batch applied.
+	Partial          uint64 // How many bytes of the next one's commands are applied, if it was cut short.
 	MaxVersion       uint32
 	Alarm            string // Why the node needs publishers blocked, if it does.
 }

@@ -76,7 +76,7 @@ func (a *audit) place(q *queue, place uint64) {
 
 func (a *audit) channel(ch *channel) {
 	held, prefetched, timeouts := make(map[*consumer]int), 0, 0
-	for _, list := range []*sorted.List[outstanding]{&ch.unacked, &ch.unwritten, &ch.uncommitted} {
+	for _, list := range []*sorted.List[outstanding]{&ch.unacked, &ch.unwritten} {
 		for d := range list.All() {
 			totals := a.unacked[d.queue]
 			totals.Add(&d.Slot)
@@ -91,6 +91,9 @@ func (a *audit) channel(ch *channel) {
 				a.timer("a channel", ch, d.timeoutAt)
 			}
 		}
+	}
+	for s := range ch.uncommitted.settlements.All() {
+		a.require(s.multiple || ch.holds(s.tag), "a transaction settles delivery %d, which is gone", s.tag)
 	}
 	a.require(prefetched == ch.prefetched && timeouts == ch.timeouts.Len(), "a channel has lost count of its deliveries")
 	for c := range ch.consumers.All() {

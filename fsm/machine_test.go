@@ -19,7 +19,7 @@ const busyCluster = `
 	a queue q x-max-priority=3 x-message-ttl=500 x-dead-letter-exchange=x x-delayed-retry-min=50 x-message-deduplication=true;
 	a queue mine exclusive x-max-length=1 x-overflow=reject-publish; a confirm; a qos 3; a consume q c x-consumer-timeout=900;
 	a publish - q m1,m2,m3,m4,m5,m6 h=1; a publish - q m7 id=a; a publish x - later x-delay=100; a publish - nowhere m8;
-	a nack 1 requeue; a reject 2; b tx; b get q; b ack 1 at-once`
+	a nack 1 requeue; a reject 2; b tx; b get q; b ack 1`
 
 func FuzzApply(f *testing.F) {
 	s := newScript(f, 1)

@@ -76,7 +76,7 @@ func (m *Machine) call(ch *channel, method amqpwire.Method, namedByNode bool) (a
 	case *amqpwire.TxSelect:
 		return &amqpwire.TxSelectOk{}, false, ch.selectMode(transactional)
 	case *amqpwire.TxRollback:
-		ch.rollBack()
+		ch.uncommitted = uncommitted{}
 		return &amqpwire.TxRollbackOk{}, false, nil
 	}
 	return nil, false, amqpwire.Errorf(amqpwire.CommandInvalid, "unexpected method %s", method.ID())

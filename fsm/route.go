@@ -134,8 +134,10 @@ func (r *router) route(x *exchange, e *envelope) bool {
 			break
 		}
 	}
-	return len(r.queues)+len(r.delayers) > 0
+	return r.targets() > 0
 }
+
+func (r *router) targets() int { return len(r.queues) + len(r.delayers) }
 
 func (r *router) visit(x *exchange, e *envelope) {
 	s := &x.settings

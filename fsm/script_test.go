@@ -238,7 +238,7 @@ func (s *script) commands(c *client, l line) (commands []byte) {
 		}
 		commands = command.AppendMethod(nil, c.Handle, flags, s.method(l))
 	}
-	if c.transactional && slices.Contains([]string{"publish", "ack", "nack", "reject"}, l.word(1)) && !l.has("at-once") {
+	if c.transactional && l.word(1) == "publish" {
 		c.transaction = append(c.transaction, commands...)
 		return nil
 	}

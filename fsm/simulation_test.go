@@ -174,7 +174,7 @@ func (s *simulation) settleLine(ch string) string {
 	}
 	tags := slices.Sorted(maps.Keys(s.open[c.Address]))
 	verb := s.oneOf("ack", "ack", "nack", "reject")
-	line := fmt.Sprint(ch, " ", verb, " ", tags[s.random.IntN(len(tags))]) + s.some(50, "requeue", "at-once")
+	line := fmt.Sprint(ch, " ", verb, " ", tags[s.random.IntN(len(tags))]) + s.some(50, "requeue")
 	if verb != "reject" {
 		line += s.some(40, "multiple")
 	}

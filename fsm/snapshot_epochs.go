@@ -12,7 +12,7 @@ import (
 )
 
 func (c *stateCoder) epoch(e *epoch) {
-	c.uints((*uint64)(&e.Epoch), &e.Sequence)
+	c.uints((*uint64)(&e.Epoch), &e.Sequence, &e.Partial)
 	c.String(&e.NodeID, &e.NodeName, &e.Alarm)
 	if codec.Int(c.Coder, &e.MaxVersion); c.Reading() {
 		c.m.epochs.Put(e.Epoch, e)
@@ -90,6 +90,12 @@ func (c *stateCoder) channel(e *epoch, ch *channel) {
 	}
 	codec.Each(c.Coder, ch.consumers.All(), func(con *consumer) { c.consumer(ch, con) })
 	c.deliveries(ch)
+	c.uints(&ch.uncommitted.through)
+	codec.List(c.Coder, &ch.uncommitted.settlements, func(c *codec.Coder, s, last *settlement) {
+		codec.Delta(c, &s.tag, &last.tag)
+		c.Bool(&s.multiple)
+		codec.Int(c, &s.outcome)
+	})
 }
 
 func (c *stateCoder) consumer(ch *channel, con *consumer) {
@@ -135,7 +141,6 @@ func (c *stateCoder) deliveries(ch *channel) {
 		codec.Delta(c, &d.tag, &last.tag)
 		d.Code(c, &last.Message)
 		codec.Delta(c, &d.timeoutAt, &last.timeoutAt)
-		codec.Int(c, &d.outcome)
 		c.Bool(&d.autoAck)
 		var queueID, consumerID uint64 // These never change, so the encoding goroutine may read them.
 		if d.queue != nil {
@@ -149,7 +154,7 @@ func (c *stateCoder) deliveries(ch *channel) {
 			link(d, queueID, consumerID)
 		}
 	}
-	for _, list := range [...]*sorted.List[outstanding]{&ch.unacked, &ch.unwritten, &ch.uncommitted} {
+	for _, list := range [...]*sorted.List[outstanding]{&ch.unacked, &ch.unwritten} {
 		backlog.Note(c.refs, codec.List(c.Coder, list, code), func(d outstanding) Ref { return d.Ref })
 	}
 	codec.List(c.Coder, &ch.timeouts, func(c *codec.Coder, t, last *ackTimeout) {

@@ -49,7 +49,8 @@ const (
 	// Written carries the last delivery tag written, as a number. It settles auto-acked
 	// deliveries and makes room in the channel's DeliveryWindow.
 	Written
-	// Transaction carries the channel's Publish commands, and Method commands that settle.
+	// Transaction carries the channel's Publish commands, and commits them with the acks, nacks
+	// and rejects that came before it as Method commands.
 	Transaction
 	// Alarm carries the reason why the node needs publishers blocked, or nothing to clear it.
 	Alarm

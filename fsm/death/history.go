@@ -44,6 +44,7 @@ type History struct {
 	records []record // The latest first.
 	came    Route    // To the queue of the latest death.
 	route   Route    // Since then.
+	copies  int      // See Copies.
 }
 
 // Event is one death.
@@ -62,6 +63,9 @@ func (h *History) After(e Event) *History {
 	}
 	latest.route = h.route
 	next := &History{records: make([]record, 1, len(h.records)+1), came: h.route, route: h.route}
+	if e.Reason != Rejected {
+		next.copies = h.copies
+	}
 	for _, r := range h.records {
 		if r.queue == e.Queue && r.reason == e.Reason {
 			latest = r
@@ -94,6 +98,17 @@ func (h *History) Redriven() *History {
 	return next
 }
 
+// Copies returns the product of the fan-outs that the message has been through as a dead letter,
+// with no client or operator involved since.
+func (h *History) Copies() int { return max(h.copies, 1) }
+
+// Copied returns the history of each of n copies.
+func (h *History) Copied(n int) *History {
+	next := *h
+	next.copies = h.Copies() * n
+	return &next
+}
+
 // LastQueue returns the queue of the latest death.
 func (h *History) LastQueue() string { return h.records[0].queue }
 
@@ -116,7 +131,7 @@ func (h *History) Cycles(queue string) bool {
 
 func (h *History) equal(other *History) bool {
 	return h == other || h != nil && other != nil &&
-		h.came == other.came && h.route == other.route && slices.Equal(h.records, other.records)
+		h.came == other.came && h.route == other.route && h.copies == other.copies && slices.Equal(h.records, other.records)
 }
 
 // Code codes one history of a series, in which it shares the last if they are equal.
@@ -136,6 +151,7 @@ func Code(c *codec.Coder, h, last **History) {
 func (h *History) code(c *codec.Coder) {
 	h.came.Code(c)
 	h.route.Code(c)
+	codec.Int(c, &h.copies)
 	codec.Slice(c, &h.records, func(r *record) {
 		c.String(&r.queue, (*string)(&r.reason))
 		codec.Int(c, &r.count)
