@@ -48,11 +48,30 @@ func stored(created bool, err error) (any, error) {
 	return done(err)
 }
 
-func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) { respond(w, r, h.serve) }
+
+// Guard gives a read-only page outside the API the API's login and errors. Unless serve returns
+// an error, it has written its own answer.
+func Guard(service *manage.Service, serve func(*manage.Actor, http.ResponseWriter, *http.Request) error) http.Handler {
+	h := &Handler{service: service}
+	guarded := func(w http.ResponseWriter, r *http.Request) (any, error) {
+		actor, err := h.login(r, false)
+		if err != nil {
+			return nil, err
+		}
+		return reply{}, serve(actor, w, r)
+	}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { respond(w, r, guarded) })
+}
+
+func respond(w http.ResponseWriter, r *http.Request, serve func(http.ResponseWriter, *http.Request) (any, error)) {
 	w.Header().Set("Cache-Control", "no-store")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.Header().Set("Content-Security-Policy", "default-src 'none'; frame-ancestors 'none'")
-	result, err := h.serve(w, r)
+	result, err := serve(w, r)
+	if errors.Is(err, errNoLogin) || errors.Is(err, auth.ErrRefused) {
+		w.Header().Set("WWW-Authenticate", `Basic realm="Warren", charset="UTF-8"`)
+	}
 	if err != nil {
 		result = failure(err)
 	}
@@ -87,9 +106,6 @@ func (h *Handler) serve(w http.ResponseWriter, r *http.Request) (any, error) {
 		return problem(http.StatusMethodNotAllowed, "method_not_allowed", "use "+strings.Join(allowed, " or ")), nil
 	}
 	actor, err := h.login(r, !found.local)
-	if errors.Is(err, errNoLogin) || errors.Is(err, auth.ErrRefused) {
-		w.Header().Set("WWW-Authenticate", `Basic realm="Warren", charset="UTF-8"`)
-	}
 	if err != nil {
 		return nil, err
 	}

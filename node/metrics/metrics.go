@@ -13,6 +13,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"warren/node/httpapi"
 	"warren/node/manage"
 	"warren/node/replica"
 )
@@ -48,7 +49,7 @@ func (m *Metrics) Mount(mux *http.ServeMux, service *manage.Service, r *replica.
 		}),
 	)
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
-	mux.Handle("GET /metrics/per-object", &perQueue{service: service, turn: make(chan struct{}, 1)})
+	mux.Handle("GET /metrics/per-object", httpapi.Guard(service, perQueue{turn: make(chan struct{}, 1)}.serve))
 }
 
 // sink takes the samples of one scrape. Labels are given as name, value, name, value.

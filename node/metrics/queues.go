@@ -1,7 +1,6 @@
 package metrics
 
 import (
-	"errors"
 	"net/http"
 	"strings"
 
@@ -9,9 +8,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	dto "github.com/prometheus/client_model/go"
 
-	"warren/fsm/refusal"
 	"warren/fsm/view"
-	"warren/node/auth"
 	"warren/node/manage"
 	"warren/node/paging"
 )
@@ -41,48 +38,20 @@ var queueCounters = []queueMetric{
 // perQueue serves the queues that a user may list. The parameters vhost and queue, a pattern,
 // narrow them down.
 type perQueue struct {
-	service *manage.Service
-	turn    chan struct{} // One scrape is built at a time, since each may take many megabytes.
+	turn chan struct{} // One scrape is built at a time, since each may take many megabytes.
 }
 
-var errNoLogin = errors.New("the names of queues need a login")
-
-func (p *perQueue) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	families, err := p.gather(r)
+func (p perQueue) serve(actor *manage.Actor, w http.ResponseWriter, r *http.Request) error {
+	families, err := p.gather(actor, r)
 	if err != nil {
-		status := statusOf(err)
-		if status == http.StatusUnauthorized {
-			w.Header().Set("WWW-Authenticate", `Basic realm="Warren", charset="UTF-8"`)
-		}
-		http.Error(w, err.Error(), status)
-		return
+		return err
 	}
-	w.Header().Set("Cache-Control", "no-store")
 	gathered := prometheus.GathererFunc(func() ([]*dto.MetricFamily, error) { return families, nil })
 	promhttp.HandlerFor(gathered, promhttp.HandlerOpts{}).ServeHTTP(w, r)
+	return nil
 }
 
-func statusOf(err error) int {
-	switch {
-	case errors.Is(err, errNoLogin), errors.Is(err, auth.ErrRefused), errors.Is(err, auth.ErrLoopbackOnly), refusal.Is(err, refusal.Forbidden):
-		return http.StatusUnauthorized
-	case refusal.Is(err, refusal.NotFound):
-		return http.StatusNotFound
-	case refusal.Is(err, refusal.Invalid):
-		return http.StatusBadRequest
-	}
-	return http.StatusServiceUnavailable
-}
-
-func (p *perQueue) gather(r *http.Request) ([]*dto.MetricFamily, error) {
-	user, password, ok := r.BasicAuth()
-	if !ok {
-		return nil, errNoLogin
-	}
-	actor, err := p.service.Login(r, user, password)
-	if err != nil {
-		return nil, err
-	}
+func (p perQueue) gather(actor *manage.Actor, r *http.Request) ([]*dto.MetricFamily, error) {
 	select {
 	case p.turn <- struct{}{}:
 		defer func() { <-p.turn }()
