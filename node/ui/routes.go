@@ -10,7 +10,7 @@ import (
 
 // The picture of where an exchange leads stays small enough to read. The table has the rest.
 const (
-	maxStops       = 40
+	maxStops       = 16
 	maxKeysPerStop = 4
 )
 
