@@ -65,6 +65,6 @@ func (r *run) provoke(n *node) {
 		if !n.Running() {
 			return nil
 		}
-		return request(n, http.MethodGet, "/api/backup", http.StatusOK)
+		return request(n, http.MethodGet, "/api/backup", "", http.StatusOK)
 	})
 }

@@ -8,6 +8,7 @@ import (
 	"syscall"
 
 	"warren/test/chaos/network"
+	"warren/test/harness"
 )
 
 // kind is a sort of fault. It strikes the first of the nodes that it is given, and says what it did.
@@ -56,7 +57,7 @@ func (r *run) kill(nodes []*node) string {
 func (r *run) terminate(nodes []*node) string {
 	n := nodes[0]
 	// No program can handle a signal in its first moments.
-	r.await(n.Name+" to start", func() error {
+	harness.Eventually(r.t, n.Name+" to start", func() error {
 		if !strings.Contains(n.Stderr(), "msg=started") {
 			return errors.New("it has not said so")
 		}

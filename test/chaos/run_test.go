@@ -1,6 +1,8 @@
 package chaos
 
 import (
+	"crypto/sha256"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -62,6 +64,7 @@ func startRun(t *testing.T, binary string, size int) *run {
 
 	r.restore()
 	r.awaitMembers()
+	r.await("a cheaper password hash", func() error { return cheapenLogins(r.leader) })
 	r.load = startLoad(t, r.nodes, r.leader)
 	r.awaitLoad()
 	return r
@@ -237,12 +240,22 @@ func (r *run) expectExit(n *node, parts ...string) {
 	}
 }
 
-func remove(n, asked *node) error {
-	return request(asked, http.MethodDelete, "/api/cluster/nodes/"+n.Name, http.StatusNoContent, http.StatusNotFound)
+// cheapenLogins stores guest's password as RabbitMQ would. Otherwise much of a run's CPU goes
+// to bcrypt, at the first login after each start.
+func cheapenLogins(n *node) error {
+	const salt = "salt"
+	sum := sha256.Sum256([]byte(salt + "guest"))
+	user := fmt.Sprintf(`{"password_hash": %q, "hashing_algorithm": "rabbit_password_hashing_sha256", "tags": "administrator"}`,
+		base64.StdEncoding.EncodeToString(append([]byte(salt), sum[:]...)))
+	return request(n, http.MethodPut, "/api/users/guest", user, http.StatusNoContent)
 }
 
-func request(n *node, method, path string, want ...int) error {
-	status, reply, err := n.Request(method, path, "")
+func remove(n, asked *node) error {
+	return request(asked, http.MethodDelete, "/api/cluster/nodes/"+n.Name, "", http.StatusNoContent, http.StatusNotFound)
+}
+
+func request(n *node, method, path, body string, want ...int) error {
+	status, reply, err := n.Request(method, path, body)
 	if err == nil && !slices.Contains(want, status) {
 		err = fmt.Errorf("%s %s on %s: %d %s", method, path, n, status, reply)
 	}
