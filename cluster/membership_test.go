@@ -92,6 +92,24 @@ func TestWipedNodeDoesNotVoteAsItsOldSelf(t *testing.T) {
 	r.agree(10)
 }
 
+func TestVoterThatMissedAChangeOfMembersElectsANewcomer(t *testing.T) {
+	r := startRig(t, 3)
+	leader, followers := r.settle()
+	behind, leaving := followers[0], followers[1]
+	behind.write(load{count: 1})
+	behind.stop()
+	newcomer := r.add()
+	newcomer.start()
+	r.settle()
+	must(t, leader.Remove(deadline(t), leaving.cfg.Name))
+	leaving.stop()
+	newcomer.write(load{count: 1})
+	leader.stop()
+	behind.start() // With the newcomer, of whom it has never heard, it makes two of three.
+	r.settle()
+	r.agree(2)
+}
+
 func TestGrowFromALoneNodeAndShrinkUnderLoad(t *testing.T) {
 	first := startLone(t, smallSizes)
 	r := first.rig

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"slices"
 
 	"github.com/hashicorp/raft"
 
@@ -147,7 +148,7 @@ func (t *Transport) append(ctx context.Context, command *raft.AppendEntriesReque
 }
 
 func (s server) Vote(ctx context.Context, req *clusterpb.VoteRequest) (*clusterpb.VoteResponse, error) {
-	from := headerFrom(mesh.Caller(ctx))
+	from := s.t.candidateHeader(mesh.Caller(ctx))
 	if req.PreVote {
 		command := &raft.RequestPreVoteRequest{RPCHeader: from, Term: req.Term, LastLogIndex: req.LastIndex, LastLogTerm: req.LastTerm}
 		resp, err := call[raft.RequestPreVoteResponse](ctx, s.t, command, nil)
@@ -169,15 +170,35 @@ func (s server) Vote(ctx context.Context, req *clusterpb.VoteRequest) (*clusterp
 	return &clusterpb.VoteResponse{Term: resp.Term, Granted: resp.Granted}, nil
 }
 
+// candidateHeader passes a candidate off as a known voter. Raft refuses any other, so a
+// node that has missed a change of membership could never elect the leader who would
+// tell it. Raft reads the ID for that check alone, and gives its vote to the address.
+func (t *Transport) candidateHeader(id string) raft.RPCHeader {
+	header := headerFrom(id)
+	if voters := t.voters(); len(voters) > 0 {
+		header.ID = []byte(voters[0])
+	}
+	return header
+}
+
+func (t *Transport) voters() (ids []string) {
+	for _, s := range t.raft().GetConfiguration().Configuration().Servers {
+		if s.Suffrage == raft.Voter {
+			ids = append(ids, string(s.ID))
+		}
+	}
+	return ids
+}
+
 func (s server) Nominate(ctx context.Context, req *clusterpb.Nomination) (*clusterpb.Empty, error) {
 	return &clusterpb.Empty{}, s.t.stand(ctx, req.Term)
 }
 
-// stand starts an election. Raft obeys TimeoutNow whatever its term or state, so
-// those are checked here.
+// stand starts an election. Raft obeys TimeoutNow whatever its term, state or
+// membership, so those are checked here.
 func (t *Transport) stand(ctx context.Context, term uint64) error {
 	state := t.raft().State()
-	if state == raft.Leader || t.raft().CurrentTerm() != term {
+	if state == raft.Leader || t.raft().CurrentTerm() != term || !slices.Contains(t.voters(), t.id) {
 		return errors.New("the nomination has lapsed")
 	}
 	if state == raft.Candidate {

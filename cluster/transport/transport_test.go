@@ -137,6 +137,19 @@ func TestAppendsAreFilledByBytes(t *testing.T) {
 	}
 }
 
+func TestRemovedNodeDoesNotStand(t *testing.T) {
+	tr, _ := newLeader(t, 1)
+	without := raft.EncodeConfiguration(raft.Configuration{Servers: []raft.Server{{ID: "next", Address: "next"}}})
+	_, err := call[raft.AppendEntriesResponse](t.Context(), tr, &raft.AppendEntriesRequest{
+		RPCHeader: headerFrom("next"), Term: leaderTerm + 1, PrevLogEntry: committed, PrevLogTerm: leaderTerm,
+		Entries: []*raft.Log{{Index: committed + 1, Term: leaderTerm + 1, Type: raft.LogConfiguration, Data: without}},
+	}, nil)
+	must(t, err)
+	if tr.Nominate("leader", leaderTerm+1) == nil {
+		t.Error("it accepted a nomination")
+	}
+}
+
 func TestPipeliningIsDeclined(t *testing.T) {
 	tr, _ := newLeader(t, 1)
 	if _, err := tr.AppendEntriesPipeline("", ""); !errors.Is(err, raft.ErrPipelineReplicationNotSupported) {
