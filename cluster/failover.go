@@ -189,19 +189,22 @@ func (g *Group) testimonyOf(ctx context.Context, id, suspect string) (testimony 
 	return testimony
 }
 
-func (s peerServer) Testify(ctx context.Context, inquiry *clusterpb.Inquiry) (*clusterpb.Testimony, error) {
+func (s peerServer) Testify(ctx context.Context, inquiry *clusterpb.Inquiry) (_ *clusterpb.Testimony, err error) {
 	g := s.g
 	t := &clusterpb.Testimony{Refusing: g.refusing(ctx, inquiry.Suspect), Term: g.raft.CurrentTerm()}
-	t.Leading = g.raft.State() == raft.Leader
-	orphaned := !g.led() || t.Refusing && inquiry.Suspect == g.lastLeader()
-	voted := g.transport.Voted()
-	electing := time.Since(voted) < electionTime && voted.After(g.transport.LeaderHeard())
-	t.Leaderless = orphaned && !t.Leading && !electing
-	var err error
-	if t.Leaderless {
+	leaderless := func() bool {
+		orphaned := !g.led() || t.Refusing && inquiry.Suspect == g.lastLeader()
+		voted := *g.voted.Load()
+		electing := time.Since(voted) < electionTime && voted.After(g.transport.LeaderHeard())
+		return orphaned && !electing && g.raft.State() != raft.Leader
+	}
+	if leaderless() {
 		if t.LastIndex, t.LastTerm, err = g.transport.LastEntry(ctx); err != nil {
 			return nil, err
 		}
+		// That may have waited for a vote to be synced, whose election a second would undo.
+		t.Leaderless = leaderless()
 	}
+	t.Leading = g.raft.State() == raft.Leader
 	return t, nil
 }

@@ -4,8 +4,11 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 	"testing"
 	"time"
+
+	"warren/proto/clusterpb"
 )
 
 func TestSurvivorsReplaceADeadLeader(t *testing.T) {
@@ -47,6 +50,25 @@ func TestElectionsNeedNoRaftTimer(t *testing.T) {
 	leader.stop()
 	next, _ := r.settle()
 	next.write(load{count: 1})
+}
+
+// Testimony that is older than the vote would start a second election on top of the first.
+func TestSlowVoteCountsAsAnElectionUnderWay(t *testing.T) {
+	old, followers := startRig(t, 3).settle()
+	voting := make(chan *node, 1)
+	slow, finish := context.WithCancel(t.Context())
+	for _, n := range followers {
+		n.onVoteRequest(sync.OnceFunc(func() { voting <- n; <-slow.Done() }))
+	}
+	inquiry := &clusterpb.Inquiry{Suspect: old.id}
+	old.stop()
+	voter, began := <-voting, time.Now()
+	time.AfterFunc(electionTime/3, finish)
+	testimony, err := peerServer{g: voter.Group}.Testify(deadline(t), inquiry)
+	must(t, err)
+	if testimony.Leaderless && time.Since(began) < electionTime {
+		t.Errorf("a node that has just voted testifies %v", testimony)
+	}
 }
 
 func TestLongestLogIsNominated(t *testing.T) {

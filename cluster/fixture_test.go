@@ -16,6 +16,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hashicorp/raft"
+
 	"warren/cluster/internal/testnet"
 	"warren/cluster/storage"
 	"warren/cluster/storage/disk"
@@ -213,6 +215,16 @@ func (n *node) keepWriting(size int) (stop func() int) {
 		cancel()
 		return <-result
 	}
+}
+
+// onVoteRequest has Raft's main loop call hook before it answers one.
+func (n *node) onVoteRequest(hook func()) {
+	n.raft.RegisterObserver(raft.NewObserver(nil, false, func(o *raft.Observation) bool {
+		if _, asked := o.Data.(raft.RequestVoteRequest); asked {
+			hook()
+		}
+		return false
+	}))
 }
 
 func (n *node) logged(text string) func() bool {

@@ -63,6 +63,7 @@ type Group struct {
 	steering sync.Mutex // Held to begin a tenure, change the membership, or hand over.
 
 	latestLeader atomic.Pointer[string]
+	voted        atomic.Pointer[time.Time] // For another node or itself.
 	graveyard    graveyard
 	roster       atomic.Pointer[[]*clusterpb.Standing]
 	published    publication
@@ -110,6 +111,7 @@ func newGroup(cfg Config, tuning tuning) *Group {
 	g.closing, g.failed = sync.OnceValue(g.close), make(chan error, 1)
 	g.outbox.wake, g.doubt, g.published.changed = make(chan struct{}, 1), make(chan struct{}, 1), make(chan struct{}, 1)
 	g.latestLeader.Store(new(""))
+	g.voted.Store(&time.Time{})
 	return g
 }
 

@@ -5,6 +5,7 @@ import (
 	"runtime"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/hashicorp/raft"
 
@@ -54,6 +55,13 @@ func (v raftVotes) SetUint64(key []byte, value uint64) error {
 		v.g.abandon(err)
 	}
 	return nil
+}
+
+// Set is how Raft casts a vote, and it has no other use for it.
+func (v raftVotes) Set(key, candidate []byte) error {
+	err := v.StableStore.Set(key, candidate)
+	v.g.voted.Store(new(time.Now()))
+	return err
 }
 
 // abandon ends one of Raft's goroutines, which would panic at the error, so that

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"slices"
+	"time"
 
 	"github.com/hashicorp/raft"
 
@@ -75,7 +76,7 @@ func (s server) serve(stream clusterpb.Raft_AppendServer, receive receiver) erro
 			return err
 		}
 		if req.Term >= s.t.raft().CurrentTerm() {
-			touch(&s.t.led)
+			s.t.led.Store(new(time.Now()))
 		}
 		reply, err := receive(ctx, from, req)
 		if err == nil && reply != nil {
@@ -164,9 +165,6 @@ func (s server) Vote(ctx context.Context, req *clusterpb.VoteRequest) (*clusterp
 	if err != nil {
 		return nil, err
 	}
-	if resp.Granted {
-		touch(&s.t.voted)
-	}
 	return &clusterpb.VoteResponse{Term: resp.Term, Granted: resp.Granted}, nil
 }
 
@@ -207,7 +205,6 @@ func (t *Transport) stand(ctx context.Context, term uint64) error {
 			return err
 		}
 	}
-	touch(&t.voted)
 	_, err := call[raft.TimeoutNowResponse](ctx, t, &raft.TimeoutNowRequest{RPCHeader: headerFrom(t.id)}, nil)
 	return err
 }

@@ -57,12 +57,11 @@ type Transport struct {
 	log     raft.LogStore
 	replica Replica
 
-	ctx   context.Context
-	rpcs  chan raft.RPC
-	node  atomic.Pointer[raft.Raft]
-	pair  atomic.Pointer[Pairing]
-	led   atomic.Pointer[time.Time]
-	voted atomic.Pointer[time.Time]
+	ctx  context.Context
+	rpcs chan raft.RPC
+	node atomic.Pointer[raft.Raft]
+	pair atomic.Pointer[Pairing]
+	led  atomic.Pointer[time.Time]
 
 	mu        sync.Mutex
 	followers map[string]*follower
@@ -76,7 +75,6 @@ func New(ctx context.Context, id string, m *mesh.Mesh, store Store, replica Repl
 	t := &Transport{ctx: ctx, id: id, mesh: m, store: store, log: store.Log(), replica: replica}
 	t.rpcs, t.followers = make(chan raft.RPC, 16), map[string]*follower{}
 	t.led.Store(&time.Time{})
-	t.voted.Store(&time.Time{})
 	if m != nil {
 		clusterpb.RegisterRaftServer(m.Server, server{t: t})
 	}
@@ -173,11 +171,6 @@ func (t *Transport) control(id string) clusterpb.RaftClient {
 
 // LeaderHeard returns when a current leader last reached this node.
 func (t *Transport) LeaderHeard() time.Time { return *t.led.Load() }
-
-// Voted returns when this node last gave its vote, or stood on a nomination.
-func (t *Transport) Voted() time.Time { return *t.voted.Load() }
-
-func touch(moment *atomic.Pointer[time.Time]) { moment.Store(new(time.Now())) }
 
 func (t *Transport) follower(id string) *follower {
 	t.mu.Lock()
