@@ -28,6 +28,8 @@ import (
 	"warren/proto/clusterpb"
 )
 
+const closeTimeout = 30 * time.Second
+
 // Group is this node's part in one Raft group.
 //
 // Start runs a goroutine for each job: forward, lead, watch, compact, report and
@@ -239,18 +241,35 @@ func (g *Group) fail(err error) {
 }
 
 // Close leaves the cluster's business, though not its membership, and unlocks the directory.
-func (g *Group) Close() error { return g.closing() }
+// It gives up on a disk that hangs, so that the process can exit.
+func (g *Group) Close() error {
+	if cause := context.Cause(g.ctx); errors.Is(cause, storage.ErrStalled) {
+		go func() { _ = g.closing() }()
+		return cause
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
+	defer cancel()
+	err := within(ctx, g.closing)
+	if ctx.Err() != nil {
+		return fmt.Errorf("data directory %s is still busy %v after the request to stop", g.dir, closeTimeout)
+	}
+	return err
+}
 
 func (g *Group) close() (err error) {
 	g.cancel(nil)
 	if g.listener != nil {
 		g.listener.Close() // First, so that peers find it refusing when their streams break.
 	}
+	var shutdown raft.Future
+	if g.raft != nil {
+		shutdown = g.raft.Shutdown() // It frees the calls that wait on Raft, for which the mesh waits.
+	}
 	if g.mesh != nil {
 		g.mesh.Close()
 	}
-	if g.raft != nil {
-		err = g.raft.Shutdown().Error()
+	if shutdown != nil {
+		err = shutdown.Error()
 	}
 	g.tasks.Wait()
 	if g.gossip != nil {

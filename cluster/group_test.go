@@ -1,12 +1,17 @@
 package cluster
 
 import (
+	"context"
 	"errors"
 	"net"
 	"strings"
 	"testing"
+	"time"
+
+	"google.golang.org/grpc"
 
 	"warren/cluster/storage"
+	"warren/proto/clusterpb"
 )
 
 func TestLoneNodeKeepsItsLogAndOpensNoPort(t *testing.T) {
@@ -87,6 +92,31 @@ func TestMachineErrorStopsTheNode(t *testing.T) {
 	}
 	n.restart()
 	n.rig.agree(1) // The entry was not skipped.
+}
+
+func TestCloseDoesNotWaitForAStalledDisk(t *testing.T) {
+	n := startLone(t, func(r *rig) { r.store.StallTimeout = 3 * time.Second })
+	n.write(load{count: 1})
+	release := n.holdSyncs()
+	n.Propose(proposal(lastWriter.Add(1), 0, opKeep, 10))
+	wantError(t, failure(n), "has not answered")
+	wantError(t, within(deadline(t), n.Close), "has not answered")
+	release()
+	must(t, n.closing())
+}
+
+// Damage ends Raft's main loop, and leaves a peer's call waiting for it.
+func TestCloseEndsCallsThatWaitOnAnAbandonedRaft(t *testing.T) {
+	leader, followers := startRig(t, 2).settle()
+	peer := followers[0].mesh.Link(leader.id).Control
+	leader.onVoteRequest(func() { leader.abandon(errors.New("damage")) })
+	_, _ = clusterpb.NewRaftClient(peer).Vote(deadline(t), &clusterpb.VoteRequest{}, grpc.WaitForReady(true))
+	wantError(t, failure(leader), "damage")
+	leader.raft.Barrier(time.Millisecond) // It fills Raft's queue.
+	ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
+	defer cancel()
+	_, _ = clusterpb.NewPeerClient(peer).Barrier(ctx, &clusterpb.Empty{})
+	must(t, leader.Close())
 }
 
 func TestOpenRefuses(t *testing.T) {

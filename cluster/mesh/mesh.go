@@ -56,8 +56,9 @@ type Mesh struct {
 	// Server takes the node's services before Serve is called.
 	Server *grpc.Server
 
-	cfg   Config
-	creds credentials.TransportCredentials
+	cfg          Config
+	creds        credentials.TransportCredentials
+	closeSockets context.CancelFunc
 
 	mu     sync.Mutex
 	links  map[string]*Link
@@ -66,7 +67,8 @@ type Mesh struct {
 
 // New returns a mesh that neither listens nor dials yet.
 func New(cfg Config) *Mesh {
-	m := &Mesh{cfg: cfg, creds: bufferedTLS{credentials.NewTLS(cfg.TLS)}, links: map[string]*Link{}}
+	open, closeSockets := context.WithCancel(context.Background())
+	m := &Mesh{cfg: cfg, creds: bufferedTLS{credentials.NewTLS(cfg.TLS), open}, closeSockets: closeSockets, links: map[string]*Link{}}
 	m.Server = grpc.NewServer(
 		grpc.Creds(m.creds),
 		grpc.ForceServerCodecV2(codec{}),
@@ -99,6 +101,7 @@ func (m *Mesh) Close() {
 	m.closed = true
 	m.mu.Unlock()
 	m.Retain(func(string) bool { return false })
+	m.closeSockets()
 	m.Server.Stop()
 }
 

@@ -133,6 +133,19 @@ func TestLinkSeesADeathAndFollowsAMove(t *testing.T) {
 	must(t, err)
 }
 
+func TestCloseDoesNotWaitOutAnUnfinishedHandshake(t *testing.T) {
+	a, b := startNode(t, "a", "ours", "s"), startNode(t, "b", "ours", "s")
+	began := time.Now()
+	mute, err := net.Dial("tcp", b.addr)
+	must(t, err)
+	defer mute.Close()
+	a.peerAddr.Store(b.addr)
+	eventually(t, "a later connection is accepted", a.Link("b").Up)
+	if b.Close(); time.Since(began) >= connectTimeout {
+		t.Error("Close returned only when the handshake had timed out")
+	}
+}
+
 func TestCodecIsProtobufWithoutCopyingPayloads(t *testing.T) {
 	want := &clusterpb.AppendRequest{
 		Term: 3, Entries: []*clusterpb.EntryHeader{{Term: 1}, {}, {Extensions: []byte("x")}, {}},

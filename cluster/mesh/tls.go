@@ -16,10 +16,12 @@ const socketBuffer = 256 << 10
 // every record of 16 KiB.
 type bufferedTLS struct {
 	credentials.TransportCredentials
+	// open ends all sockets with it. Stopping gRPC's server waits for unfinished handshakes.
+	open context.Context
 }
 
 func (b bufferedTLS) ClientHandshake(ctx context.Context, authority string, raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
-	under := newSocket(raw)
+	under := newSocket(b.open, raw)
 	conn, info, err := b.TransportCredentials.ClientHandshake(ctx, authority, under)
 	if err != nil {
 		return nil, nil, err
@@ -28,7 +30,7 @@ func (b bufferedTLS) ClientHandshake(ctx context.Context, authority string, raw 
 }
 
 func (b bufferedTLS) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
-	under := newSocket(raw)
+	under := newSocket(b.open, raw)
 	conn, info, err := b.TransportCredentials.ServerHandshake(under)
 	if err != nil {
 		return nil, nil, err
@@ -37,7 +39,7 @@ func (b bufferedTLS) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthIn
 }
 
 func (b bufferedTLS) Clone() credentials.TransportCredentials {
-	return bufferedTLS{b.TransportCredentials.Clone()}
+	return bufferedTLS{b.TransportCredentials.Clone(), b.open}
 }
 
 // gatheringConn sends all the records of one Write together.
@@ -61,7 +63,8 @@ func (c gatheringConn) Close() error { return c.under.Close() }
 // socket reads ahead, and holds writes back while it is corked.
 type socket struct {
 	net.Conn
-	in *bufio.Reader
+	in      *bufio.Reader
+	unwatch func() bool
 
 	mu   sync.Mutex // TLS also writes from Read, to answer an alert.
 	held *[]byte    // Nil unless corked.
@@ -69,8 +72,13 @@ type socket struct {
 
 var heldPool = sync.Pool{New: func() any { return new([]byte) }}
 
-func newSocket(raw net.Conn) *socket {
-	return &socket{Conn: raw, in: bufio.NewReaderSize(raw, socketBuffer)}
+func newSocket(open context.Context, raw net.Conn) *socket {
+	return &socket{Conn: raw, in: bufio.NewReaderSize(raw, socketBuffer), unwatch: context.AfterFunc(open, func() { raw.Close() })}
+}
+
+func (s *socket) Close() error {
+	s.unwatch()
+	return s.Conn.Close()
 }
 
 func (s *socket) Read(p []byte) (int, error) { return s.in.Read(p) }

@@ -114,7 +114,7 @@ func (s *Store) watchdog() func() {
 			endedBefore, stuck = ended, 0
 		}
 		if stuck > stallChecks {
-			_ = s.fail(fmt.Errorf("the disk under %s has not answered for %v", s.dir, s.options.StallTimeout))
+			_ = s.fail(fmt.Errorf("the disk under %s %w for %v", s.dir, ErrStalled, s.options.StallTimeout))
 		}
 	}
 }

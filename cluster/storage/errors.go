@@ -15,6 +15,8 @@ var (
 	ErrReclaimed = errors.New("the stored bytes have been reclaimed")
 	// ErrLocked means that another process has the directory open.
 	ErrLocked = errors.New("in use by another process")
+	// ErrStalled means that an operation on the disk hangs. Close would wait for it.
+	ErrStalled = errors.New("has not answered")
 	// ErrClosed is returned by a Store after Close.
 	ErrClosed = errors.New("the store is closed")
 )
