@@ -62,7 +62,6 @@ func Recover(dataDir string) error {
 		if err := store.SetClusterID(rand.Text()); err != nil {
 			return err
 		}
-		termKey := []byte("CurrentTerm") // Raft does not export it.
 		term, err := store.Stable().GetUint64(termKey)
 		if err != nil {
 			return err

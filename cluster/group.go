@@ -149,6 +149,9 @@ func (g *Group) peerStarted(id string) {
 // founds, joins or rejoins the cluster and applies its log.
 func (g *Group) Start(machine Machine) error {
 	g.applier = &applier{g: g, machine: machine}
+	if err := g.undoHalfFounding(); err != nil {
+		return err
+	}
 	if err := g.startRaft(); err != nil {
 		return err
 	}

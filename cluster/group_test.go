@@ -35,6 +35,14 @@ func TestLoneNodeKeepsItsLogAndOpensNoPort(t *testing.T) {
 	}
 }
 
+func TestCrashInTheMiddleOfFoundingIsHarmless(t *testing.T) {
+	n := newRig(t, 0).add()
+	n.cfg.Secret = ""
+	must(t, withStore(n.cfg.DataDir, func(store *storage.Store) error { return store.Stable().SetUint64(termKey, 1) }))
+	n.start()
+	n.write(load{count: 1})
+}
+
 func TestEveryNodeProposesAndAllAgree(t *testing.T) {
 	r := startRig(t, 3)
 	for _, n := range r.nodes {

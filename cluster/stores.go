@@ -71,7 +71,10 @@ func (g *Group) abandon(err error) {
 	runtime.Goexit()
 }
 
-var wasMemberKey = []byte("WasMember")
+var (
+	termKey      = []byte("CurrentTerm") // Raft does not export it.
+	wasMemberKey = []byte("WasMember")
+)
 
 // identity is what a data directory remembers of its place in a cluster.
 type identity struct {
@@ -107,3 +110,12 @@ func (i *identity) noteMembership() error {
 }
 
 func (g *Group) clusterID() string { return g.store.Identity().ClusterID }
+
+// undoHalfFounding lets a founder try again that crashed between Raft's storing the first
+// term and the first entry. Outside any cluster, it cannot have promised anything.
+func (g *Group) undoHalfFounding() error {
+	if last, err := g.store.Log().LastIndex(); err != nil || last > 0 || g.clusterID() != "" {
+		return err
+	}
+	return g.store.Stable().SetUint64(termKey, 0)
+}
