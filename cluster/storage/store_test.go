@@ -61,12 +61,12 @@ func TestNewerFormatIsRefusedUntouched(t *testing.T) {
 }
 
 func TestVoteIsStoredWholeOrNotAtAll(t *testing.T) {
-	dir, termKey, candidateKey := t.TempDir(), []byte(voteTermKey), []byte("LastVoteCand")
+	dir, termKey, candidateKey := t.TempDir(), []byte(voteTermKey), []byte(candidateKey)
 	s := open(t, dir, Options{})
 	votes := s.Stable()
 	must(t, errors.Join(votes.SetUint64(termKey, 3), votes.Set(candidateKey, []byte("a"))))
 	must(t, errors.Join(votes.SetUint64(termKey, 4), votes.Set(candidateKey, []byte("a"))))
-	must(t, errors.Join(votes.SetUint64(termKey, 5), s.Close()))
+	must(t, errors.Join(votes.SetUint64(termKey, 5), votes.Set([]byte("unrelated"), []byte{1}), s.Close()))
 
 	votes = open(t, dir, Options{}).Stable()
 	term, _ := votes.GetUint64(termKey)

@@ -27,6 +27,7 @@ const (
 	// Raft's own keys, which it does not export.
 	currentTermKey = "CurrentTerm"
 	voteTermKey    = "LastVoteTerm"
+	candidateKey   = "LastVoteCand"
 )
 
 // Stable returns the store of Raft's term and vote.
@@ -36,13 +37,14 @@ func (s *Store) Stable() raft.StableStore { return s.votes }
 // no checksums for values.
 //
 // Raft stores a vote as its term and then its candidate. A crash between the two would turn
-// an old vote into one for the new term, so the term waits in memory for the next write.
+// an old vote into one for the new term, so the term waits in memory for its candidate.
 type voteStore struct {
 	store *Store
 	db    *raftboltdb.BoltStore
 
-	mu            sync.Mutex
-	values, saved map[string][]byte
+	mu       sync.Mutex
+	values   map[string][]byte
+	voteTerm []byte
 }
 
 // openVotes copies the record into a new Bolt file at each start. Writing to a damaged one
@@ -113,7 +115,6 @@ func (v *voteStore) save() error {
 	for i := 0; i < 2 && err == nil; i++ {
 		err = v.store.watched(func() error { return v.db.Set([]byte(recordKey), record) })
 	}
-	v.saved = maps.Clone(v.values)
 	return err
 }
 
@@ -123,8 +124,16 @@ func (v *voteStore) Set(key, value []byte) error {
 	if err := v.store.stopped(); err != nil {
 		return err
 	}
-	v.values[string(key)] = bytes.Clone(value)
-	if string(key) == voteTermKey || maps.EqualFunc(v.values, v.saved, bytes.Equal) {
+	saved := maps.Clone(v.values)
+	switch string(key) {
+	case voteTermKey:
+		v.voteTerm = bytes.Clone(value)
+	case candidateKey:
+		v.values[voteTermKey], v.values[candidateKey] = v.voteTerm, bytes.Clone(value)
+	default:
+		v.values[string(key)] = bytes.Clone(value)
+	}
+	if maps.EqualFunc(v.values, saved, bytes.Equal) {
 		return nil
 	}
 	return v.save()
