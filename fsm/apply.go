@@ -23,7 +23,7 @@ func (m *Machine) Apply(at Meta, proposal []byte, out []Effect) ([]Effect, error
 	if errors.Is(err, command.ErrNewerFormat) {
 		return out, err
 	}
-	m.at, m.out = at, out
+	m.at, m.out, m.heldBack = at, out, false
 	m.now, m.wall = max(m.now, at.Time, 1), at.Wall // From 1, since a deadline of 0 is none.
 
 	m.budget = fullBudget
@@ -37,11 +37,19 @@ func (m *Machine) Apply(at Meta, proposal []byte, out []Effect) ([]Effect, error
 	default:
 		m.batch(p, at.Offset+uint32(len(proposal)))
 	}
+	if m.heldBack { // The proposal may have removed the cause.
+		m.heldBack = false
+		m.settle()
+	}
 	m.flushConfirms()
 
 	out, m.out = m.out, nil
 	return out, m.err
 }
+
+// batchEnqueues is where a batch is cut short, so that a burst into a wide fan-out holds up no
+// other node. Its own node proposes it again, and it goes on from there.
+var batchEnqueues uint64 = 1 << 17
 
 // batch applies the commands of a proposal, which ends at an offset in its entry.
 func (m *Machine) batch(p command.Proposal, end uint32) {
@@ -49,16 +57,21 @@ func (m *Machine) batch(p command.Proposal, end uint32) {
 	if e == nil || p.Sequence != e.Sequence+1 {
 		return // Sent again after a doubt, or by a node that has been given up.
 	}
-	e.Sequence++
-	for rest := p.Commands; len(rest) > 0 && m.err == nil; {
+	limit := m.enqueues + batchEnqueues
+	for rest := p.Commands[min(e.Partial, uint64(len(p.Commands))):]; len(rest) > 0 && m.err == nil; {
+		if m.enqueues >= limit {
+			e.Partial = uint64(len(p.Commands) - len(rest))
+			return
+		}
 		c, after, err := command.Next(rest)
 		if err != nil {
-			return
+			break
 		}
 		rest = after
 		m.command(e, &c, end-uint32(len(rest)))
 		m.settle()
 	}
+	e.Sequence, e.Partial = e.Sequence+1, 0
 }
 
 // command applies a command whose payload ends at an offset in the entry.
@@ -139,8 +152,8 @@ func (m *Machine) settle() {
 			ch := m.resumed[len(m.resumed)-1]
 			m.resumed = m.resumed[:len(m.resumed)-1]
 			m.resume(ch)
-		case m.dying.Len() > 0 && m.budget.letters > 0:
-			m.forward(m.dying.PopFirst())
+		case m.dying.Len() > 0 && m.budget.letters > 0 && !m.heldBack:
+			m.forwardFirst()
 		default:
 			return
 		}

@@ -91,12 +91,15 @@ func (m *Machine) bind(ch *channel, spec bindingSpec) error {
 }
 
 // unbind succeeds if the binding or one of its ends is missing.
-func (m *Machine) unbind(v *vhost, spec bindingSpec) error {
+func (m *Machine) unbind(ch *channel, spec bindingSpec) error {
 	if err := spec.check(); err != nil {
 		return err
 	}
-	if probe, err := v.resolve(spec); err == nil {
+	if probe, err := ch.vhost.resolve(spec); err == nil {
 		if b, ok := probe.source.bindings.Find(probe); ok {
+			if b.queue != nil && b.queue.lockedTo(ch) {
+				return b.queue.errLocked()
+			}
 			b.remove()
 			m.autoDelete(b.source)
 		}

@@ -3,6 +3,7 @@ package fsm
 import (
 	"crypto/sha256"
 	"fmt"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -15,6 +16,10 @@ import (
 
 // parkingPrefix starts the name of a queue that keeps what another would have lost.
 const parkingPrefix = "amq.parked."
+
+// maxCopies bounds how far a dead letter multiplies by fanning out more than once. Among queues
+// that all dead-letter to each other, it would otherwise take every path that has no cycle.
+const maxCopies = 256
 
 // deadLetter is a message that has left its queue. It is forwarded before the next command,
 // unless more die at once than the budget allows.
@@ -42,12 +47,24 @@ type sharedDeath struct {
 	before, after *death.History
 }
 
+// sharedCopy does the same for those that fan out alike.
+type sharedCopy struct {
+	copies        int
+	before, after *death.History
+}
+
 func (q *queue) isParking() bool { return strings.HasPrefix(q.name, parkingPrefix) }
+
+func (q *queue) mayPark() bool { return q.owner == nil && !q.autoDelete && !q.isParking() }
+
+func (q *queue) deadLettersRefusals() bool {
+	return q.settings.Overflow == arguments.RejectPublishDLX && q.settings.DeadLetter.HasExchange
+}
 
 // parks reports whether the queue keeps a message that died for a reason and has nowhere to go.
 func (q *queue) parks(reason death.Reason) bool {
 	switch {
-	case q.owner != nil || q.autoDelete || q.isParking():
+	case !q.mayPark():
 		return false
 	case !q.settings.DeadLetter.HasExchange:
 		return reason == death.DeliveryLimit
@@ -85,19 +102,31 @@ func (m *Machine) historyAfter(before *death.History, event death.Event) *death.
 	return m.lastDeath.after
 }
 
-// forward sends a dead letter to its exchange, or parks it.
-func (m *Machine) forward(d deadLetter) {
+func (m *Machine) historyCopied(before *death.History, copies int) *death.History {
+	if last := &m.lastCopy; last.before != before || last.copies != copies {
+		*last = sharedCopy{copies, before, before.Copied(copies)}
+	}
+	return m.lastCopy.after
+}
+
+// forwardFirst sends the first dead letter to its exchange, parks it, or holds it back.
+func (m *Machine) forwardFirst() {
+	d := *m.dying.First()
 	m.budget.letters -= readCost(d.Ref)
-	m.liveBytes -= int64(d.Ref.Size)
 	v, e, before := m.vhosts.Get(d.vhost), &m.envelope, d.History
 	lost := true
 	if x := v.exchanges.Get(d.Onward.Exchange); x != nil && d.Onward.HasExchange {
 		if d.History = m.historyAfter(before, d.Event); !m.reopen(e, &d.Message) {
 			return
 		}
-		routed, refused := m.republish(x, e)
-		lost = refused || !routed && d.atLeastOnce
+		routed := m.routeDeadLetter(x, e)
+		if m.heldBack = m.router.multiplies() && m.Alarm() != ""; m.heldBack {
+			return
+		}
+		lost = !m.republish(e) || !routed && d.atLeastOnce
 	}
+	m.dying.DropFirst()
+	m.liveBytes -= int64(d.Ref.Size)
 	if !lost || !d.parks {
 		return
 	}
@@ -108,30 +137,51 @@ func (m *Machine) forward(d deadLetter) {
 	}
 }
 
-// republish reports whether the dead letter had a target outside any cycle, and whether one of
-// them refused it without dead-lettering it in turn.
-func (m *Machine) republish(x *exchange, e *envelope) (routed, refused bool) {
-	if !m.router.route(x, e) {
+// routeDeadLetter is route without the queues that would close a cycle.
+func (m *Machine) routeDeadLetter(x *exchange, e *envelope) bool {
+	if !m.route(x, e) {
 		m.noteUnroutable(x, e.RoutingKey)
 		m.countExchange(DroppedUnroutable, x)
 	}
-	m.budget.letters -= len(m.router.queues) / 2
+	r := &m.router
+	m.budget.letters -= len(r.queues) / 2
+	r.queues = slices.DeleteFunc(r.queues, func(q *queue) bool { return e.history.Cycles(q.name) })
+	return r.targets() > 0
+}
+
+// multiplies reports whether the message would be left waiting in more than one place. Those
+// that consumers keep up with do not count, so that consuming can always end an alarm.
+func (r *router) multiplies() bool {
+	places := len(r.delayers)
+	for _, q := range r.queues {
+		if q.consumers.Len() == 0 || q.ready.Len() > 0 {
+			places++
+		}
+	}
+	return places > 1
+}
+
+// republish gives a dead letter to all that the router has found. It reports false if that would
+// make too many copies, or if a queue refused it without dead-lettering it in turn.
+func (m *Machine) republish(e *envelope) (taken bool) {
+	if n := m.router.targets(); n > 1 {
+		if copies := e.history.Copies(); copies > 1 && copies*n > maxCopies {
+			return false
+		}
+		e.history = m.historyCopied(e.history, n)
+	}
 	for _, delayer := range m.router.delayers {
-		routed = true
 		m.delay(delayer, e)
 	}
+	taken = true
 	for _, q := range m.router.queues {
-		if e.history.Cycles(q.name) {
-			continue
-		}
-		routed = true
 		if !m.refuses(q, e) {
 			m.enqueue(q, e)
-		} else if q.settings.Overflow != arguments.RejectPublishDLX || !q.settings.DeadLetter.HasExchange {
-			refused = true
+		} else if !q.deadLettersRefusals() {
+			taken = false
 		}
 	}
-	return routed, refused
+	return taken
 }
 
 func (m *Machine) park(v *vhost, e *envelope, event death.Event) {

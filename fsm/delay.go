@@ -4,7 +4,9 @@ import (
 	"strconv"
 
 	"warren/amqpwire"
+	"warren/fsm/arguments"
 	"warren/fsm/backlog"
+	"warren/fsm/death"
 )
 
 const delayHeader = "x-delay"
@@ -51,13 +53,32 @@ func (x *exchange) wake(m *Machine) {
 		if message.Marks |= backlog.Delayed; !m.reopen(e, &message) {
 			return
 		}
-		if m.router.route(x, e) {
+		if m.route(x, e) {
 			m.distribute(e, false)
 		} else {
-			m.noteUnroutable(x, e.RoutingKey)
-			m.countExchange(DroppedUnroutable, x)
+			m.parkUnroutable(x, e)
 		}
 		m.budget.moves -= readCost(message.Ref) + len(m.router.queues)
 	}
 	m.schedule(x, x.delayed.NextDue())
+}
+
+// parkRefused keeps a due message that a full queue has turned away, since its publisher has
+// long had the confirm. It counts as having died there, so that a redrive takes it back.
+func (m *Machine) parkRefused(q *queue, e *envelope) {
+	if q.mayPark() && !q.deadLettersRefusals() {
+		event := death.Event{Queue: q.name, Reason: death.MaxLength, Time: m.wall / 1000}
+		refused := *e
+		refused.history, refused.ttl = m.historyAfter(e.history, event), arguments.None
+		m.park(q.vhost, &refused, event)
+	}
+}
+
+// parkUnroutable keeps a due message that matches no binding, under the exchange's name.
+func (m *Machine) parkUnroutable(x *exchange, e *envelope) {
+	if m.noteUnroutable(x, e.RoutingKey); x.autoDelete {
+		m.countExchange(DroppedUnroutable, x)
+		return
+	}
+	m.park(x.vhost, e, death.Event{Queue: x.name, Reason: "unroutable"})
 }

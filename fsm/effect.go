@@ -53,7 +53,7 @@ type Failure struct {
 	Cause amqpwire.MethodID
 }
 
-// Parked reports the first message that a queue has parked.
+// Parked reports the first message that a queue, or a delayed exchange, has parked.
 type Parked struct {
 	VHost, Queue, ParkingQueue, Reason string
 }

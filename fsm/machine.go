@@ -58,6 +58,7 @@ type step struct {
 	err      error // Of storage.
 	budget   budget
 	confirms confirmRun
+	heldBack bool // The first dead letter waits for a change, which no tick would bring.
 
 	touched []*queue   // They may have messages to deliver or drop.
 	resumed []*channel // They may have room for consumers that were waiting.
@@ -66,6 +67,7 @@ type step struct {
 	router      router
 	lastChannel *channel
 	lastDeath   sharedDeath
+	lastCopy    sharedCopy
 	lastArgs    sharedArgs
 
 	ack    amqpwire.BasicAck
@@ -93,7 +95,8 @@ func (m *Machine) Access() *access.State { return m.access }
 // LiveBytes returns the stored size of all messages, each counted once per queue that holds it.
 func (m *Machine) LiveBytes() int64 { return m.liveBytes }
 
-// Enqueues returns how many times this replica has put a message in a queue.
+// Enqueues returns how many times this replica has routed a message to a queue, whether or not
+// the queue took it.
 func (m *Machine) Enqueues() uint64 { return m.enqueues }
 
 func (m *Machine) nextSerial() uint64 {

@@ -34,7 +34,7 @@ func (m *Machine) call(ch *channel, method amqpwire.Method, namedByNode bool) (a
 	case *amqpwire.ExchangeBind:
 		return &amqpwire.ExchangeBindOk{}, r.NoWait, m.bind(ch, bindingSpec{r.Source, r.Destination, true, r.RoutingKey, r.Arguments})
 	case *amqpwire.ExchangeUnbind:
-		return &amqpwire.ExchangeUnbindOk{}, r.NoWait, m.unbind(ch.vhost, bindingSpec{r.Source, r.Destination, true, r.RoutingKey, r.Arguments})
+		return &amqpwire.ExchangeUnbindOk{}, r.NoWait, m.unbind(ch, bindingSpec{r.Source, r.Destination, true, r.RoutingKey, r.Arguments})
 	case *amqpwire.QueueDeclare:
 		answer, err = m.queueDeclare(ch, r, namedByNode)
 		return answer, r.NoWait, err
@@ -47,7 +47,7 @@ func (m *Machine) call(ch *channel, method amqpwire.Method, namedByNode bool) (a
 	case *amqpwire.QueueBind:
 		return &amqpwire.QueueBindOk{}, r.NoWait, m.bind(ch, bindingSpec{r.Exchange, r.Queue, false, r.RoutingKey, r.Arguments})
 	case *amqpwire.QueueUnbind:
-		return &amqpwire.QueueUnbindOk{}, false, m.unbind(ch.vhost, bindingSpec{r.Exchange, r.Queue, false, r.RoutingKey, r.Arguments})
+		return &amqpwire.QueueUnbindOk{}, false, m.unbind(ch, bindingSpec{r.Exchange, r.Queue, false, r.RoutingKey, r.Arguments})
 	case *amqpwire.BasicQos:
 		m.qos(ch, r)
 		return &amqpwire.BasicQosOk{}, false, nil

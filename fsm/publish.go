@@ -20,7 +20,7 @@ func (m *Machine) publish(ch *channel, c *command.Command, end uint32) error {
 	}
 	m.countPublish(Published, ch, x)
 	taken := true
-	if m.router.route(x, e) {
+	if m.route(x, e) {
 		m.countPublish(Routed, ch, x)
 		taken = m.distribute(e, ch.mode == transactional)
 	} else {
@@ -41,7 +41,7 @@ func (m *Machine) publish(ch *channel, c *command.Command, end uint32) error {
 // receive opens a Publish command into e, and returns the exchange that it names.
 func (m *Machine) receive(ch *channel, c *command.Command, end uint32, e *envelope) (*exchange, error) {
 	size := uint32(len(c.Payload))
-	*e = envelope{}
+	*e = envelope{published: true}
 	if err := e.open(c.Payload, Ref{Index: m.at.Index, Offset: end - size, Size: size}); err != nil {
 		return nil, err
 	}
@@ -84,7 +84,9 @@ func (m *Machine) distribute(e *envelope, roomIsSure bool) bool {
 		case m.isDuplicate(q, e):
 			m.countQueue(Deduplicated, q)
 		case !roomIsSure && m.refuses(q, e):
-			taken = false
+			if taken = false; !e.published {
+				m.parkRefused(q, e)
+			}
 		default:
 			m.remember(q, e)
 			m.enqueue(q, e)
@@ -108,7 +110,7 @@ func (m *Machine) refuses(q *queue, e *envelope) bool {
 	q.counters[Refused]++
 	if q.settings.Overflow == arguments.RejectPublishDLX {
 		m.liveBytes += int64(e.ref.Size)
-		m.budget.earn(e.ref)
+		m.earnFor(e)
 		m.die(q, e.message(), death.MaxLength)
 	}
 	return true
@@ -132,7 +134,6 @@ func (m *Machine) enqueue(q *queue, e *envelope) {
 	if ttl := int64(min(uint64(e.ttl), uint64(s.MessageTTL))); ttl != arguments.None {
 		message.Deadline = m.now + ttl
 	}
-	m.enqueues++
 	m.liveBytes += int64(e.ref.Size)
 	q.counters[Published]++
 
@@ -145,9 +146,14 @@ func (m *Machine) enqueue(q *queue, e *envelope) {
 	q.ready.Add(&message)
 	if message.Deadline != 0 || s.Limited() {
 		m.touch(q)
-		if e.history == nil {
-			m.budget.earn(e.ref)
-		}
+		m.earnFor(e)
+	}
+}
+
+// earnFor leaves out a message that is moved in bulk, which would pay for moving the next.
+func (m *Machine) earnFor(e *envelope) {
+	if e.published {
+		m.budget.earn(e.ref)
 	}
 }
 

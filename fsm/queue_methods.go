@@ -8,6 +8,7 @@ import (
 	"warren/amqpwire"
 	"warren/fsm/access"
 	"warren/fsm/arguments"
+	"warren/fsm/death"
 )
 
 // replyToPrefix is the pseudo-queue of direct reply-to, and starts the names of its real ones.
@@ -131,11 +132,15 @@ func (m *Machine) get(ch *channel, r *amqpwire.BasicGet) (bool, error) {
 		return false, err
 	}
 	q.lastUsed = m.now
-	if !m.expire(q) || q.ready.Len() == 0 {
+	if m.expire(q); !q.ready.AnyLiveAt(m.now) {
 		m.count(GotEmpty, ch, q)
 		return false, nil
 	}
 	message := q.ready.PopFirst()
+	// The answer cannot wait for a tick, so those in its way expire whatever the budget.
+	for ; message.ExpiredAt(m.now); message = q.ready.PopFirst() {
+		m.dieInBulk(q, message, death.Expired)
+	}
 	m.flushConfirms()
 	m.deliver(ch, q, nil, r.NoAck, &message).Count = count32(q.ready.Totals.Messages)
 	return true, nil

@@ -23,6 +23,7 @@ type envelope struct {
 	marks           backlog.Marks
 	history         *death.History
 	stored          []byte // Of a dead letter, until its properties have been rewritten.
+	published       bool   // By the command being applied.
 
 	priority    uint8
 	hasPriority bool
@@ -99,6 +100,13 @@ func (e *envelope) deduplicationID() (dedup.ID, bool) {
 		e.knowsID = true
 	}
 	return e.id, e.hasID
+}
+
+// route leaves the message's targets in m.router, and reports whether it has any.
+func (m *Machine) route(x *exchange, e *envelope) bool {
+	routed := m.router.route(x, e)
+	m.enqueues += uint64(m.router.targets())
+	return routed
 }
 
 // router finds where a message goes. It changes nothing but itself, so a reader can bring its own.

@@ -105,6 +105,8 @@ func (s *script) run(text string) {
 		s.start(l.word(1), l.has("cold"))
 	case "end":
 		s.control(&commandpb.Control{Kind: &commandpb.Control_EndEpoch{EndEpoch: &commandpb.EndEpoch{Epoch: uint64(s.epochs[l.word(1)])}}})
+	case "alarm":
+		s.send(s.epochs["n1"], command.Command{Op: command.Alarm, Payload: []byte(l.word(1))}.Append(nil))
 	case "budget":
 		shrinkBudget(s.tb, int(l.number(1)))
 	case "redrive", "policy", "limit", "delete-vhost", "force-close":

@@ -148,7 +148,7 @@ func (s *simulation) nextLine() string {
 	case n < 93:
 		return s.oneOf("wait ", "skip ") + fmt.Sprint(s.random.IntN(60))
 	case n < 97:
-		return s.oneOf(ch+" close", ch+" close written=2", ch+" disconnect", ch+" confirm", ch+" tx", "again", "tick")
+		return s.oneOf(ch+" close", ch+" close written=2", ch+" disconnect", ch+" confirm", ch+" tx", "again", "tick", s.oneOf("alarm full", "alarm -"))
 	}
 	return s.oneOf("restart n2", s.oneOf("restart n1", "restart n1 cold"), "force-close "+ch,
 		"redrive "+s.oneOf(ledgerQueues[1:]...)+s.some(30, "count=$n", "to=ledger3"), "redrive "+s.oneOf(otherQueues...),

@@ -58,7 +58,7 @@ func (t timer) Before(other timer) bool {
 // NextDeadline returns the log time at which the machine needs a proposal, if only a tick.
 func (m *Machine) NextDeadline() (logTime int64, ok bool) {
 	switch {
-	case m.dying.Len() > 0:
+	case m.dying.Len() > 0 && !m.heldBack:
 		return m.now, true
 	case m.timers.Len() > 0:
 		return m.timers.First().due, true

@@ -84,7 +84,7 @@ func (m *Machine) prepare(ch *channel, c *command.Command, end uint32, plan *com
 	if err != nil {
 		return amqpwire.BasicPublishID, err
 	}
-	m.router.route(x, e)
+	m.route(x, e)
 	plan.enqueues += m.router.targets()
 	if plan.enqueues > maxTransactionEnqueues {
 		return amqpwire.TxCommitID, amqpwire.Errorf(amqpwire.PreconditionFailed,

@@ -78,10 +78,14 @@ func (w *world) start(node string, cold bool) {
 	}}})
 }
 
-// send applies commands as the next batch of an epoch.
+// send applies commands as the next batch of an epoch, again for as long as it is cut short.
 func (w *world) send(epoch command.Epoch, commands []byte) {
 	info, _ := w.machine().Epoch(epoch)
-	w.apply(command.EncodeBatch(epoch, info.Sequence+1, commands))
+	batch := command.EncodeBatch(epoch, info.Sequence+1, commands)
+	for more := true; more; more = info.Partial > 0 {
+		w.apply(batch)
+		info, _ = w.machine().Epoch(epoch)
+	}
 }
 
 func (w *world) tick() {
@@ -133,9 +137,9 @@ func (w *world) restore(i int) error {
 	return err
 }
 
-// shrinkBudget makes a few messages count as bulk.
+// shrinkBudget makes a few messages count as bulk, and as enough for a batch.
 func shrinkBudget(tb testing.TB, units int) {
-	full := fullBudget
-	fullBudget = budget{units, units}
-	tb.Cleanup(func() { fullBudget = full })
+	full, enqueues := fullBudget, batchEnqueues
+	fullBudget, batchEnqueues = budget{units, units}, uint64(units)
+	tb.Cleanup(func() { fullBudget, batchEnqueues = full, enqueues })
 }

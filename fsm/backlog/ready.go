@@ -123,6 +123,15 @@ func (r *Ready) NextExpiry() int64 {
 	return r.extras.expiries.First().time
 }
 
+// AnyLiveAt reports whether there is a message that has not expired.
+func (r *Ready) AnyLiveAt(now int64) bool {
+	if r.extras == nil || r.extras.expiries.Len() < r.Len() {
+		return r.Len() > 0
+	}
+	_, ok := r.extras.expiries.Seek(expiry{time: now + 1})
+	return ok
+}
+
 // PopExpired removes the message that NextExpiry speaks of.
 func (r *Ready) PopExpired() Message { return r.Remove(r.extras.expiries.First().place) }
 

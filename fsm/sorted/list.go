@@ -76,11 +76,35 @@ func (l *List[T]) Insert(item T) {
 		i = l.chunks[at].len()
 	}
 	if l.chunks[at].len() == maxChunk {
+		if l.balance(at) || l.balance(at-1) {
+			l.Insert(item)
+			return
+		}
 		// Cutting at i keeps chunks full under a run of inserts, such as those of one priority.
 		l.split(at, max(i, maxChunk/2))
 	}
 	l.writable(at, 1).insert(i, item)
 	l.length++
+}
+
+// balance evens out a chunk and the next, if that leaves room worth the copying in both. Inserts
+// at random places would otherwise leave chunks little more than half full.
+func (l *List[T]) balance(at int) bool {
+	if at < 0 || at+1 >= len(l.chunks) {
+		return false
+	}
+	total := l.chunks[at].len() + l.chunks[at+1].len()
+	if total > 2*maxChunk-maxChunk/16 {
+		return false
+	}
+	left, right := l.pool.get(total/2), l.pool.get(total-total/2)
+	for _, c := range l.chunks[at : at+2] {
+		n := min(c.len(), total/2-left.len())
+		left.items, right.items = append(left.items, c.live()[:n]...), append(right.items, c.live()[n:]...)
+		l.pool.put(c)
+	}
+	l.chunks[at], l.chunks[at+1] = left, right
+	return true
 }
 
 // split cuts a full chunk in two.

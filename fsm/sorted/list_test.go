@@ -74,13 +74,27 @@ func TestMemoryFollowsTheLength(t *testing.T) {
 			list.Remove(item{key: key})
 		}
 	}
-	capacity := 0
-	for _, c := range list.chunks {
-		capacity += cap(c.items)
-	}
-	if list.Len() != 500 || capacity > 8*list.Len() {
+	if capacity := list.capacity(); list.Len() != 500 || capacity > 8*list.Len() {
 		t.Fatalf("room for %d is kept for %d items", capacity, list.Len())
 	}
+}
+
+func TestRandomInsertsKeepChunksFull(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	var list List[item]
+	for range 50_000 {
+		list.Insert(item{key: random.Int()})
+	}
+	if capacity := list.capacity(); capacity > list.Len()*6/5 {
+		t.Fatalf("room for %d is kept for %d items", capacity, list.Len())
+	}
+}
+
+func (l *List[T]) capacity() (total int) {
+	for _, c := range l.chunks {
+		total += cap(c.items)
+	}
+	return total
 }
 
 func TestMapIsWalkedByKey(t *testing.T) {

@@ -2,6 +2,7 @@ package replica
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -21,6 +22,9 @@ const (
 	maxBatchEnqueues = 1 << 16
 	// restingBatchBytes is the budget after small entries, when the fan-out to come is unknown.
 	restingBatchBytes = 128 << 10
+
+	// maxBackoff is how often the wait before a resend doubles.
+	maxBackoff = 3
 
 	// Past these, Source.Wait blocks until waiting commands have been sent.
 	maxSourceBytes  = 1 << 20
@@ -42,7 +46,9 @@ type batcher struct {
 
 	inFlight     []sentBatch
 	lastApplied  uint64    // The sequence before inFlight[0].
+	partial      uint64    // How much of inFlight[0] is applied, if the machine has cut it short.
 	lastProgress time.Time // When the oldest batch in flight began its current wait.
+	backoff      int       // How often patience has run out since a batch last got anywhere.
 
 	parts [][]byte // Reused by seal.
 	spent [][]byte // Likewise.
@@ -115,40 +121,67 @@ func (s *Source) lackOfRoom(publisher bool) <-chan struct{} {
 	return b.roomFreed
 }
 
-// applied notes that the machine has taken every batch up to sequence, the latest in an entry
-// of the given size that caused so many enqueues.
-func (b *batcher) applied(sequence uint64, entryBytes int, enqueues uint64) {
+// applied notes that the machine has taken every batch up to sequence and partial bytes of the
+// next, the latest in an entry of the given size that caused so many enqueues.
+func (b *batcher) applied(sequence, partial uint64, entryBytes int, enqueues uint64) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if sequence <= b.lastApplied {
+	if sequence == b.lastApplied && partial == b.partial {
 		return
 	}
-	now := time.Now()
-	for _, batch := range b.inFlight[:sequence-b.lastApplied] {
-		b.committed(now.Sub(batch.at))
+	resumed := b.partial > 0
+	if resumed || partial > 0 {
+		entryBytes = int(partial) - int(b.partial) // Only what was applied has caused the enqueues.
+		for _, batch := range b.inFlight[:sequence-b.lastApplied] {
+			entryBytes += len(batch.data)
+		}
 	}
-	left := copy(b.inFlight, b.inFlight[sequence-b.lastApplied:])
-	clear(b.inFlight[left:])
-	b.inFlight, b.lastApplied, b.lastProgress = b.inFlight[:left], sequence, now
+	b.adapt(entryBytes, enqueues)
+	b.retire(sequence)
+	switch b.partial = partial; {
+	case partial > 0:
+		b.propose(b.inFlight[0].data)
+	case resumed: // The machine has ignored what came behind the batch that it cut short.
+		b.proposeAll()
+	}
+	b.send()
+}
 
+func (b *batcher) adapt(entryBytes int, enqueues uint64) {
 	if enqueues > 0 {
 		affordable := int(uint64(entryBytes) * maxBatchEnqueues / enqueues)
 		b.budget = max(1, min(affordable, maxBatchBytes, max(restingBatchBytes, 16*entryBytes)))
 	} else {
 		b.budget = max(b.budget, min(2*entryBytes, maxBatchBytes))
 	}
-	b.send()
 }
 
-// resend proposes the batches in flight again if the oldest has waited for patience. The
-// machine ignores those that it has had.
+// retire forgets the batches up to sequence.
+func (b *batcher) retire(sequence uint64) {
+	now := time.Now()
+	for _, batch := range b.inFlight[:sequence-b.lastApplied] {
+		b.committed(now.Sub(batch.at))
+	}
+	b.inFlight = slices.Delete(b.inFlight, 0, int(sequence-b.lastApplied))
+	b.lastApplied, b.lastProgress, b.backoff = sequence, now, 0
+}
+
+// resend proposes the batches in flight again if the oldest has waited for patience, which
+// doubles each time so as not to load a cluster that is merely slow.
 func (b *batcher) resend(patience time.Duration) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if time.Since(b.lastProgress) < patience {
+	if len(b.inFlight) == 0 || time.Since(b.lastProgress) < patience<<b.backoff {
 		return
 	}
-	b.lastProgress = time.Now()
+	if b.lastProgress = time.Now(); patience > 0 {
+		b.backoff = min(b.backoff+1, maxBackoff)
+	}
+	b.proposeAll()
+}
+
+// proposeAll may repeat batches that the machine has had, which it ignores.
+func (b *batcher) proposeAll() {
 	for _, batch := range b.inFlight {
 		b.propose(batch.data)
 	}

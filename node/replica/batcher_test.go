@@ -72,7 +72,7 @@ func TestCommandsGatherOnlyWhileBatchesAreInFlight(t *testing.T) {
 	if got := r.sequences(); !slices.Equal(got, []uint64{1, 2}) {
 		t.Fatalf("sent %v before any was applied", got)
 	}
-	r.batcher.applied(1, 10, 1)
+	r.batcher.applied(1, 0, 10, 1)
 	if got := r.handles(2); !slices.Equal(got, []command.Handle{2, 3, 4}) {
 		t.Errorf("the third batch holds %v", got)
 	}
@@ -86,7 +86,7 @@ func TestAFloodDoesNotDelayAnotherSource(t *testing.T) {
 		flood.Submit(commands(restingBatchBytes/2, 1))
 	}
 	r.source().Submit(commands(10, 2))
-	r.batcher.applied(1, 10, 1)
+	r.batcher.applied(1, 0, 10, 1)
 	if got := r.handles(2); !slices.Equal(got, []command.Handle{1, 2, 1}) {
 		t.Errorf("the next batch holds %v", got)
 	}
@@ -96,7 +96,7 @@ func TestWideFanOutShrinksBatchesAndKeepsOrder(t *testing.T) {
 	r := newRecorder(t)
 	r.fillFlight()
 	r.source().Submit(commands(93, 1, 2, 3, 4, 5)) // 100 bytes each.
-	r.batcher.applied(2, 100, maxBatchEnqueues/2)
+	r.batcher.applied(2, 0, 100, maxBatchEnqueues/2)
 	if first, second := r.handles(2), r.handles(3); !slices.Equal(first, []command.Handle{1, 2}) || !slices.Equal(second, []command.Handle{3, 4}) {
 		t.Errorf("the batches hold %v and %v", first, second)
 	}
@@ -106,7 +106,7 @@ func TestResendRepeatsWhatIsNotApplied(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRecorder(t)
 		r.fillFlight()
-		r.batcher.applied(1, 10, 0)
+		r.batcher.applied(1, 0, 10, 0)
 		r.batcher.resend(time.Second)
 		time.Sleep(time.Second)
 		r.batcher.resend(time.Second)
@@ -114,6 +114,44 @@ func TestResendRepeatsWhatIsNotApplied(t *testing.T) {
 			t.Errorf("sent %v", got)
 		}
 	})
+}
+
+func TestResendsBackOffUntilThereIsProgress(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRecorder(t)
+		r.fillFlight()
+		var resentAt []int
+		for second := 1; second <= 9; second++ {
+			time.Sleep(time.Second)
+			sent := len(r.batches)
+			if r.batcher.resend(time.Second); len(r.batches) > sent {
+				resentAt = append(resentAt, second)
+			}
+			if second == 8 {
+				r.batcher.applied(1, 0, 10, 0)
+			}
+		}
+		if !slices.Equal(resentAt, []int{1, 3, 7, 9}) {
+			t.Errorf("sent again after %v seconds", resentAt)
+		}
+	})
+}
+
+func TestABatchThatIsCutShortIsProposedUntilItIsDone(t *testing.T) {
+	r := newRecorder(t)
+	r.source().Submit(commands(93, 1, 2, 3)) // 100 bytes each.
+	r.source().Submit(commands(93, 4))
+	r.source().Submit(commands(93, 5, 6))
+	r.batcher.applied(0, 100, 300, 2*maxBatchEnqueues)
+	r.batcher.applied(0, 100, 100, 0) // The second batch, which is ignored.
+	r.batcher.applied(0, 200, 300, 2*maxBatchEnqueues)
+	r.batcher.applied(1, 0, 300, 2*maxBatchEnqueues)
+	if got := r.sequences(); !slices.Equal(got, []uint64{1, 2, 1, 1, 2, 3}) {
+		t.Fatalf("sent %v", got)
+	}
+	if got := r.handles(5); !slices.Equal(got, []command.Handle{5}) {
+		t.Errorf("the next new batch holds %v", got)
+	}
 }
 
 func TestAFullSourceWaitsUntilItsCommandsAreSent(t *testing.T) {
@@ -131,7 +169,7 @@ func TestAFullSourceWaitsUntilItsCommandsAreSent(t *testing.T) {
 		if synctest.Wait(); len(returned) != 0 {
 			t.Fatal("Wait returned without room")
 		}
-		r.batcher.applied(1, 10, 0)
+		r.batcher.applied(1, 0, 10, 0)
 		if synctest.Wait(); len(returned) != 2 {
 			t.Error("Wait did not return once there was room")
 		}

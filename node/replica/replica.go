@@ -126,7 +126,7 @@ func (r applier) Apply(entry cluster.Entry) error {
 	if session, err := r.Session(); err == nil {
 		session.dispatch(effects)
 		if epoch, live := r.machine.Epoch(session.epoch); live {
-			session.batches.applied(epoch.Sequence, len(entry.Data), r.machine.Enqueues()-enqueues)
+			session.batches.applied(epoch.Sequence, epoch.Partial, len(entry.Data), r.machine.Enqueues()-enqueues)
 		} else {
 			session.end(errEpochEnded)
 		}

@@ -105,6 +105,14 @@ func TestExclusiveAccess(t *testing.T) {
 		{"declare", onLocked(func(c *client) { c.queue("q", exclusive) }), "channel 405 50/10" + locked},
 		{"passive", onLocked(func(c *client) { c.queue("q", passive) }), "channel 405 50/10" + locked},
 		{"bind", onLocked(func(c *client) { c.bind("amq.direct", "q", "") }), "channel 405 50/20" + locked},
+		{"unbind", func(c *client) {
+			owner := c.peer()
+			owner.queue("q", exclusive)
+			owner.bind("amq.direct", "q", "k")
+			c.unbind("amq.direct", "q", "no such binding")
+			c.must(c.Qos(1, 0, false))
+			c.unbind("amq.direct", "q", "k")
+		}, "channel 405 50/50" + locked},
 		{"purge", onLocked(func(c *client) { c.purge("q") }), "channel 405 50/30" + locked},
 		{"delete", onLocked(func(c *client) { c.deleteQueue("q") }), "channel 405 50/40" + locked},
 		{"consume", onLocked(func(c *client) { c.consume("q") }), "channel 405 60/20" + locked},
