@@ -10,10 +10,6 @@ import (
 	"github.com/hashicorp/raft"
 )
 
-// backlogBytes bounds the entries that are in the log and not yet applied, while
-// it is the Machine that holds them up. At the bound, new ones wait.
-const backlogBytes = 32 << 20
-
 // applier is the Machine as Raft sees it.
 type applier struct {
 	g       *Group
@@ -44,7 +40,7 @@ func (a *applier) setLastStamp(s stamp) {
 }
 
 func (a *applier) awaitRoom() {
-	for a.backlog.Load() > backlogBytes && a.busy.Load() && a.g.ctx.Err() == nil {
+	for a.backlog.Load() > a.g.tuning.backlogBytes && a.busy.Load() && a.g.ctx.Err() == nil {
 		time.Sleep(time.Millisecond)
 	}
 }
@@ -85,7 +81,7 @@ func (a *applier) Apply(log *raft.Log) any {
 		return a.machine.Apply(Entry{Index: log.Index, Time: s.time, Wall: s.wall, Data: log.Data, cuts: cuts})
 	})
 	// Replayed entries were never counted, and truncated ones are never applied.
-	if left := a.backlog.Add(-int64(len(log.Data))); left < 0 || log.Index >= a.g.store.Durable() && left > backlogBytes {
+	if left := a.backlog.Add(-int64(len(log.Data))); left < 0 || log.Index >= a.g.store.Durable() && left > a.g.tuning.backlogBytes {
 		a.backlog.Store(0)
 	}
 	return nil

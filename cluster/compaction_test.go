@@ -128,11 +128,12 @@ func TestBrakeTightensOnlyWhileTheLagDoesNotShrink(t *testing.T) {
 }
 
 func TestUnappliedEntriesAreBoundedInBytes(t *testing.T) {
-	n := startLone(t)
+	const backlogBytes = 1 << 20
+	n := startLone(t, func(r *rig) { r.tuning.backlogBytes = backlogBytes })
 	stuck, release := context.WithCancel(t.Context())
 	defer release()
 	n.machine.hook.Store(new(func(Entry) error { <-stuck.Done(); return nil }))
-	const size, count = 4 << 20, 20
+	const size, count = backlogBytes / 8, 20
 	body := proposal(1<<42, 0, opPass, size)
 	before := n.raft.LastIndex()
 	n.Propose(body)

@@ -56,11 +56,15 @@ func (c Config) validate() error {
 type tuning struct {
 	// snapshotBytes is how much must be written, or die, between snapshots.
 	snapshotBytes int64
+	// backlogBytes bounds the entries that are in the log and not yet applied, while
+	// it is the Machine that holds them up. At the bound, new ones wait.
+	backlogBytes int64
 	// lagBytes is how far a follower may lag before the leader slows down.
 	lagBytes int64
 	// How much log the leader keeps for a follower that is down, and for one that is catching up.
 	keepForStalled, keepForLaggard int64
 
+	socketBytes  int // Zero for the mesh's default.
 	compactEvery time.Duration
 	// idleAppend is how often an idle leader sends an empty append. Commit notices
 	// do that job, which leaves it only to find followers that have restarted.
@@ -73,6 +77,7 @@ type tuning struct {
 func defaultTuning() tuning {
 	return tuning{
 		snapshotBytes:  128 << 20,
+		backlogBytes:   32 << 20,
 		lagBytes:       32 << 20,
 		keepForStalled: 192 << 20,
 		keepForLaggard: 4 << 30,

@@ -83,10 +83,12 @@ func withCables(r *rig) { r.cables = testnet.NewSwitch(r.t) }
 
 // newRig configures size founders, but starts none.
 func newRig(t testing.TB, size int, options ...func(*rig)) *rig {
+	r := &rig{t: t, tuning: defaultTuning()}
 	if test, ok := t.(*testing.T); ok {
 		test.Parallel()
+		// The race detector makes every buffer several times as dear.
+		r.tuning.socketBytes, r.store.CacheBytes = 16<<10, 1<<20
 	}
-	r := &rig{t: t, tuning: defaultTuning()}
 	for _, option := range options {
 		option(r)
 	}
@@ -297,7 +299,7 @@ func deadline(t testing.TB) context.Context {
 
 func eventually(t testing.TB, what string, holds func() bool) {
 	t.Helper()
-	for end := time.Now().Add(patience); !holds(); time.Sleep(2 * time.Millisecond) {
+	for end := time.Now().Add(patience); !holds(); time.Sleep(5 * time.Millisecond) {
 		if time.Now().After(end) {
 			t.Fatalf("gave up waiting until %s", what)
 		}

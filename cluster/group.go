@@ -123,7 +123,7 @@ func (g *Group) openNetwork(cfg Config) error {
 		return err
 	}
 	g.mesh = mesh.New(mesh.Config{
-		ID: g.id, TLS: ring.TLS(), ClusterID: g.clusterID, Adopt: g.identity.adopt, Broken: g.news.ring,
+		ID: g.id, TLS: ring.TLS(), ClusterID: g.clusterID, Adopt: g.identity.adopt, Broken: g.news.ring, BufferBytes: g.tuning.socketBytes,
 		Addr: func(id string) string { return g.tuning.route(g.gossip.Addr(id)) },
 	})
 	g.lobby = &lobby{g: g, expect: cfg.BootstrapExpect, sought: make(chan struct{})}

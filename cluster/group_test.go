@@ -47,9 +47,10 @@ func TestEveryNodeProposesAndAllAgree(t *testing.T) {
 	r := startRig(t, 3)
 	for _, n := range r.nodes {
 		n.write(load{count: 200, size: 100, window: 50})
-		n.write(load{count: 2, size: 5 << 20, window: 2}) // Past gRPC's default limit.
 	}
-	r.agree(606)
+	_, followers := r.settle()
+	followers[0].write(load{count: 2, size: 5 << 20, window: 2}) // Past gRPC's default limit, to the leader and from it.
+	r.agree(602)
 	for _, n := range r.nodes {
 		if log := n.log.String(); strings.Contains(log, "level=ERROR") || strings.Contains(log, "raft:") {
 			t.Errorf("%s logged:\n%s", n.cfg.Name, log)

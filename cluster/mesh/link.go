@@ -48,7 +48,7 @@ func (l *Link) newConn(d *dialer) *grpc.ClientConn {
 		grpc.WithStaticStreamWindowSize(window),
 		grpc.WithStaticConnWindowSize(window),
 		grpc.WithReadBufferSize(0),
-		grpc.WithWriteBufferSize(socketBuffer),
+		grpc.WithWriteBufferSize(l.mesh.cfg.BufferBytes),
 		grpc.WithIdleTimeout(0),
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: pingAfter, Timeout: pingTimeout, PermitWithoutStream: true}),
 		grpc.WithConnectParams(grpc.ConnectParams{

@@ -5,6 +5,7 @@
 package mesh
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -49,6 +50,8 @@ type Config struct {
 	Adopt func(clusterID string) error
 	// Broken is called when a connection to a node is lost. It must not block.
 	Broken func()
+	// BufferBytes is how much one system call moves at most. The default is 256 KiB.
+	BufferBytes int
 }
 
 // Mesh is one node's server and its links to the others.
@@ -67,8 +70,9 @@ type Mesh struct {
 
 // New returns a mesh that neither listens nor dials yet.
 func New(cfg Config) *Mesh {
+	cfg.BufferBytes = cmp.Or(cfg.BufferBytes, 256<<10)
 	open, closeSockets := context.WithCancel(context.Background())
-	m := &Mesh{cfg: cfg, creds: bufferedTLS{credentials.NewTLS(cfg.TLS), open}, closeSockets: closeSockets, links: map[string]*Link{}}
+	m := &Mesh{cfg: cfg, creds: bufferedTLS{credentials.NewTLS(cfg.TLS), open, cfg.BufferBytes}, closeSockets: closeSockets, links: map[string]*Link{}}
 	m.Server = grpc.NewServer(
 		grpc.Creds(m.creds),
 		grpc.ForceServerCodecV2(codec{}),
@@ -76,7 +80,7 @@ func New(cfg Config) *Mesh {
 		grpc.StaticStreamWindowSize(window),
 		grpc.StaticConnWindowSize(window),
 		grpc.ReadBufferSize(0),
-		grpc.WriteBufferSize(socketBuffer),
+		grpc.WriteBufferSize(cfg.BufferBytes),
 		grpc.ConnectionTimeout(connectTimeout),
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: pingAfter, Timeout: pingTimeout}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: pingAfter / 2, PermitWithoutStream: true}),

@@ -3,43 +3,49 @@ package mesh
 import (
 	"bufio"
 	"context"
+	"io"
 	"net"
 	"sync"
 
 	"google.golang.org/grpc/credentials"
 )
 
-// socketBuffer is how much one system call moves at most.
-const socketBuffer = 256 << 10
-
 // bufferedTLS puts buffers under TLS, which by itself makes a system call for
 // every record of 16 KiB.
 type bufferedTLS struct {
 	credentials.TransportCredentials
 	// open ends all sockets with it. Stopping gRPC's server waits for unfinished handshakes.
-	open context.Context
+	open      context.Context
+	readAhead int
 }
 
 func (b bufferedTLS) ClientHandshake(ctx context.Context, authority string, raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
-	under := newSocket(b.open, raw)
+	under := b.newSocket(raw)
 	conn, info, err := b.TransportCredentials.ClientHandshake(ctx, authority, under)
 	if err != nil {
 		return nil, nil, err
 	}
-	return gatheringConn{conn, under}, info, nil
+	return b.buffer(conn, under), info, nil
 }
 
 func (b bufferedTLS) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
-	under := newSocket(b.open, raw)
+	under := b.newSocket(raw)
 	conn, info, err := b.TransportCredentials.ServerHandshake(under)
 	if err != nil {
 		return nil, nil, err
 	}
-	return gatheringConn{conn, under}, info, nil
+	return b.buffer(conn, under), info, nil
+}
+
+// buffer comes after the handshake, so that a probe or a stranger costs little memory.
+func (b bufferedTLS) buffer(conn net.Conn, under *socket) net.Conn {
+	under.in = bufio.NewReaderSize(under.Conn, b.readAhead)
+	return gatheringConn{conn, under}
 }
 
 func (b bufferedTLS) Clone() credentials.TransportCredentials {
-	return bufferedTLS{b.TransportCredentials.Clone(), b.open}
+	b.TransportCredentials = b.TransportCredentials.Clone()
+	return b
 }
 
 // gatheringConn sends all the records of one Write together.
@@ -63,7 +69,7 @@ func (c gatheringConn) Close() error { return c.under.Close() }
 // socket reads ahead, and holds writes back while it is corked.
 type socket struct {
 	net.Conn
-	in      *bufio.Reader
+	in      io.Reader
 	unwatch func() bool
 
 	mu   sync.Mutex // TLS also writes from Read, to answer an alert.
@@ -72,8 +78,8 @@ type socket struct {
 
 var heldPool = sync.Pool{New: func() any { return new([]byte) }}
 
-func newSocket(open context.Context, raw net.Conn) *socket {
-	return &socket{Conn: raw, in: bufio.NewReaderSize(raw, socketBuffer), unwatch: context.AfterFunc(open, func() { raw.Close() })}
+func (b bufferedTLS) newSocket(raw net.Conn) *socket {
+	return &socket{Conn: raw, in: raw, unwatch: context.AfterFunc(b.open, func() { raw.Close() })}
 }
 
 func (s *socket) Close() error {
