@@ -2,7 +2,8 @@
 //
 // It takes the syntax of package regexp plus PCRE's four lookarounds. Matching costs at most
 // the size of the pattern times the length of the name, so it needs no timeout, which would
-// let replicas disagree. What only a backtracking engine can do is refused.
+// let replicas disagree. What only a backtracking engine can do is refused, and so is a pattern
+// that some name could make slow.
 package pattern
 
 import (
@@ -16,7 +17,10 @@ import (
 // maxSize bounds both a pattern's text and its instructions once repeats are spelled out.
 const maxSize = 16 << 10
 
-var errTooLarge = fmt.Errorf("the pattern is too large: the limit is %d characters, counting repeats", maxSize)
+var (
+	errTooLarge = fmt.Errorf("the pattern is too large: the limit is %d characters, counting repeats", maxSize)
+	errTooSlow  = errors.New("the pattern could be slow to match: anchor it, as in ^(a|b)$, or use fewer counted repeats")
+)
 
 // Pattern is a compiled expression. It is safe for concurrent use.
 type Pattern struct {
@@ -24,8 +28,15 @@ type Pattern struct {
 	program *program
 }
 
-// Compile parses a pattern.
-func Compile(source string) (*Pattern, error) {
+// Compile parses a pattern that is matched against one name at a time.
+func Compile(source string) (*Pattern, error) { return compileWithin(source, 4096) }
+
+// CompileFilter parses a pattern that is matched against all queues in one go, and so must be
+// quicker.
+func CompileFilter(source string) (*Pattern, error) { return compileWithin(source, 128) }
+
+// compileWithin refuses a pattern that may take more steps for each character of a long name.
+func compileWithin(source string, steps int) (*Pattern, error) {
 	if len(source) > maxSize {
 		return nil, errTooLarge
 	}
@@ -34,15 +45,22 @@ func Compile(source string) (*Pattern, error) {
 	if err != nil {
 		return nil, explain(source, err)
 	}
-	if size(tree) > maxSize {
+	instructions := size(tree)
+	if instructions > maxSize {
 		return nil, errTooLarge
+	}
+	program, err := compile(tree, false)
+	if err != nil {
+		return nil, err
+	}
+	if instructions > steps/4 && program.effort() > steps*longestName { // Most are too small to need the check.
+		return nil, errTooSlow
 	}
 	if !strings.Contains(translated, groupPrefix) {
 		plain, err := regexp.Compile(translated)
 		return &Pattern{plain: plain}, err
 	}
-	program, err := compile(tree, false)
-	return &Pattern{program: program}, err
+	return &Pattern{program: program}, nil
 }
 
 // Match reports whether the pattern matches anywhere in name.
@@ -81,7 +99,7 @@ func explain(source string, err error) error {
 	text := fmt.Sprintf("%q is not a valid pattern: %s", source, cause.Code)
 	switch cause.Code {
 	case syntax.ErrInvalidEscape, syntax.ErrInvalidPerlOp, syntax.ErrInvalidRepeatOp:
-		text += fmt.Sprintf(" %q (backreferences, recursion, atomic groups and possessive repeats are not supported)", cause.Expr)
+		text += fmt.Sprintf(" %q (backreferences, recursion, atomic groups, possessive repeats and (?x) are not supported)", cause.Expr)
 	case syntax.ErrMissingRepeatArgument:
 		text += ` (to match any text, write ".*")`
 	}
@@ -95,8 +113,9 @@ const (
 )
 
 // token finds what translate must replace, and the quotations, escapes and classes inside
-// which the same characters mean something else.
-var token = regexp.MustCompile(`(?s)\\Q.*?(?:\\E|$)|\\.|\[\^?\]?(?:\[:\^?\w+:\]|\\.|[^\]])*\]|\(\?<?[=!]|\(\?#[^)]*\)`)
+// which the same characters mean something else. One that is left open takes the rest, or each
+// would be searched to the end in vain.
+var token = regexp.MustCompile(`(?s)\\Q.*?(?:\\E|$)|\\.|\[\^?\]?(?:\[:\^?\w+:\]|\\.|[^\]])*\]?|\(\?<?[=!]|\(\?#[^)]*\)?`)
 
 var translations = map[string]string{
 	"(?=":  groupPrefix + "ahead>",
@@ -113,7 +132,7 @@ func translate(source string) string {
 		if replacement, ok := translations[t]; ok {
 			return replacement
 		}
-		if strings.HasPrefix(t, "(?#") {
+		if strings.HasPrefix(t, "(?#") && strings.HasSuffix(t, ")") {
 			return ""
 		}
 		return t

@@ -1,6 +1,8 @@
 package pattern
 
 import (
+	"errors"
+	"fmt"
 	"regexp"
 	"strings"
 	"testing"
@@ -40,17 +42,58 @@ func TestMatch(t *testing.T) {
 
 func TestRefusals(t *testing.T) {
 	for source, reason := range map[string]string{
-		`(a)\1`:                               "backreferences",
-		`(?>a)`:                               "atomic",
-		`a++`:                                 "possessive",
-		`*`:                                   `write ".*"`,
-		`(?!a`:                                "missing closing )",
-		strings.Repeat("a", maxSize+1):        "too large",
-		strings.Repeat("[ab]{1000}c", 20):     "too large",
-		strings.Repeat("(?=[ab]{1000})", 100): "too large",
+		`(a)\1`:                                  "backreferences",
+		`(?>a)`:                                  "atomic",
+		`a++`:                                    "possessive",
+		`*`:                                      `write ".*"`,
+		`(?x) a`:                                 "(?x)",
+		`(?#a`:                                   "not a valid pattern",
+		`[\d`:                                    "missing closing ]",
+		strings.Repeat("(?:.?){1000}", 4) + "!":  "slow",
+		`(?=` + strings.Repeat(".*", 4000) + `)`: "slow",
+		`(?!a`:                                   "missing closing )",
+		strings.Repeat("a", maxSize+1):           "too large",
+		strings.Repeat("[ab]{1000}c", 20):        "too large",
+		strings.Repeat("(?=[ab]{1000})", 100):    "too large",
 	} {
 		if _, err := Compile(source); err == nil || !strings.Contains(err.Error(), reason) {
 			t.Errorf("%.20s: got %v, want %q", source, err, reason)
+		}
+	}
+}
+
+func TestFiltersMustBeQuickButMayBeLong(t *testing.T) {
+	list := func(count int) string {
+		names := make([]string, count)
+		for i := range names {
+			names[i] = fmt.Sprintf("%c%d.orders-%x", 'a'+i%26, i, i*7919)
+		}
+		return strings.Join(names, "|")
+	}
+	for source, quick := range map[string]bool{
+		`^(` + list(500) + `)$`:                     true,
+		`^(?!(` + list(200) + `)$)`:                 true,
+		`(?i)` + list(30):                           true,
+		`^[a-z]{1,64}\.[a-z]{1,64}$`:                true,
+		`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`: true,
+		`(.?){200}!`:                                false,
+		`^(.*a){100}!`:                              false,
+		`(?<=(.?){200}!)`:                           false,
+		list(300):                                   false,
+	} {
+		if _, err := CompileFilter(source); quick && err != nil || !quick && !errors.Is(err, errTooSlow) {
+			t.Errorf("%.40s: got %v, want it taken: %v", source, err, quick)
+		}
+		if _, err := Compile(source); err != nil {
+			t.Errorf("%.40s as a permission: %v", source, err)
+		}
+	}
+}
+
+func TestWhatIsLeftOpenIsReadOnce(t *testing.T) {
+	for _, opening := range []string{`[\d`, `(?#\d`} {
+		if tokens := token.FindAllString(strings.Repeat(opening, 3), -1); len(tokens) != 1 {
+			t.Errorf("got %q", tokens)
 		}
 	}
 }

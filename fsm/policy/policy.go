@@ -153,7 +153,7 @@ func compile(p *adminpb.Policy) (*rule, error) {
 	} else {
 		kinds &^= ParkingQueue
 	}
-	compiled, err := pattern.Compile(p.Pattern)
+	compiled, err := pattern.CompileFilter(p.Pattern)
 	if err != nil {
 		return nil, refusal.Field("pattern", "%v", err)
 	}

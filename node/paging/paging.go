@@ -103,7 +103,7 @@ func (q Query) matcher() (func(string) bool, error) {
 		part := strings.ToLower(q.Name)
 		return func(name string) bool { return strings.Contains(strings.ToLower(name), part) }, nil
 	}
-	compiled, err := pattern.Compile("(?i)" + q.Name)
+	compiled, err := pattern.CompileFilter("(?i)" + q.Name)
 	if err != nil {
 		return nil, refusal.Field("name", "%v", err)
 	}

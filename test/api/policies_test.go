@@ -90,3 +90,10 @@ func TestGlobalParameters(t *testing.T) {
 	c.want("DELETE global-parameters/$v", "", 204, "")
 	c.want("GET global-parameters/$v", "", 404, "")
 }
+
+func TestAPatternThatCouldStallTheClusterIsRefused(t *testing.T) {
+	warrenOnly(t)
+	c := start(t)
+	c.want("PUT policies/$v/p", `{"pattern":"(.?){200}!","definition":{"max-length":1}}`, 400, `{"reason":"~slow to match"}`)
+	c.want("GET queues/$v?page=1&use_regex=true&name=(.%3F)%7B200%7D!", "", 400, `{"reason":"~slow to match"}`)
+}
