@@ -16,6 +16,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"warren/amqpwire"
+	"warren/cluster"
 	"warren/fsm/refusal"
 	"warren/node/auth"
 	"warren/node/permit"
@@ -97,7 +98,14 @@ func (s *Service) Login(r *http.Request, user, password string) (*Actor, error) 
 	return s.As(user)
 }
 
+// maxCommandSize leaves room for the rest of a batch. One that the log refused would be sent
+// again for ever, and hold up all of the node's clients behind it.
+const maxCommandSize = cluster.MaxProposal - 8<<20
+
 func (s *Service) admin(ctx context.Context, c *adminpb.Command) (any, error) {
+	if proto.Size(c) > maxCommandSize {
+		return nil, refusal.Field("", "this takes more than %d MiB to store: import it in parts", maxCommandSize>>20)
+	}
 	if _, err := proto.Marshal(c); err != nil {
 		return nil, refusal.Field("name", "names must be UTF-8")
 	}
