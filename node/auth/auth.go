@@ -38,6 +38,8 @@ const (
 	freeFailures  = 10
 	failureMemory = 10 * time.Second
 	restFactor    = 9
+	// An imported hash takes microseconds, but over HTTP each failure also costs a log entry.
+	leastWork = 5 * time.Millisecond
 
 	warningInterval = 10 * time.Second
 )
@@ -195,7 +197,7 @@ func (a *Authenticator) restAfterFailure(work time.Duration) {
 		a.failures = 0
 	}
 	if a.failures++; a.failures > freeFailures {
-		time.Sleep(restFactor * work)
+		time.Sleep(restFactor * max(work, leastWork))
 	}
 	a.lastFailure = time.Now()
 }

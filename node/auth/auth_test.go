@@ -11,6 +11,7 @@ import (
 	"sync"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"golang.org/x/crypto/bcrypt"
 
@@ -100,6 +101,7 @@ func TestAFloodHoldsUpOnlyTheNameThatItTries(t *testing.T) {
 		}
 		<-f.slot
 		waiting.Wait()
+		time.Sleep(time.Minute) // Of the test's own clock, for the last rest to end.
 	})
 }
 
@@ -118,4 +120,17 @@ func TestLocalRequest(t *testing.T) {
 			t.Errorf("%v: want %v", request, want)
 		}
 	}
+}
+
+func TestGuessingIsSlowEvenIfTheHashIsQuick(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) { // Here hashing takes no time at all.
+		f, began := newFixture(t, "u"), time.Now()
+		for i := range freeFailures + 2 {
+			f.want("u", fmt.Sprint(i), ErrRefused)
+		}
+		if rested := time.Since(began); rested != restFactor*leastWork {
+			t.Errorf("the last guess waited for %v", rested)
+		}
+		f.want("u", "right", nil) // It outlasts the last rest.
+	})
 }
