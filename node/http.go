@@ -58,6 +58,7 @@ func (n *node) serveHTTP(ctx context.Context, handler http.Handler, ports []net.
 	server := &http.Server{
 		Handler:           handler,
 		ReadHeaderTimeout: 10 * time.Second,
+		ReadTimeout:       2 * time.Minute, // For the body. It does not limit the answer.
 		IdleTimeout:       2 * time.Minute,
 		BaseContext:       func(net.Listener) context.Context { return ctx },
 		// It logs what clients get wrong, such as failed TLS handshakes.

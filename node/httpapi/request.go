@@ -10,18 +10,14 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
-	"time"
 
 	"warren/fsm/refusal"
 	"warren/node/apijson"
 	"warren/node/manage"
 )
 
-const (
-	// maxBodySize holds for all bodies but messages and definitions.
-	maxBodySize = 1 << 20
-	bodyTimeout = 2 * time.Minute
-)
+// maxBodySize holds for all bodies but messages and definitions.
+const maxBodySize = 1 << 20
 
 // request is a request of a user who has logged in.
 type request struct {
@@ -64,10 +60,7 @@ func (r *request) read(limit int64) ([]byte, error) {
 	var body []byte
 	var err error = &http.MaxBytesError{Limit: limit}
 	if r.http.ContentLength <= limit {
-		deadlines := http.NewResponseController(r.writer)
-		_ = deadlines.SetReadDeadline(time.Now().Add(bodyTimeout)) // The server's writers all support it.
 		body, err = io.ReadAll(http.MaxBytesReader(r.writer, r.http.Body, limit))
-		_ = deadlines.SetReadDeadline(time.Time{})
 	}
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
 		return nil, fmt.Errorf("%w: the limit here is %d bytes", err, limit)
