@@ -37,7 +37,7 @@ func paged[T, Description any](r *request, list func(string, paging.Query) (pagi
 		return nil, err
 	}
 	page, err := list(r.vhost(), q)
-	if err != nil {
+	if err := cmp.Or(err, r.checkSamples(len(page.Items))); err != nil {
 		return nil, err
 	}
 	return answerPage(r, paging.With(page, definitions.Each(page.Items, describe))), nil

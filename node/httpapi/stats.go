@@ -4,8 +4,10 @@ import (
 	"math"
 	"slices"
 
+	"warren/fsm/refusal"
 	"warren/fsm/view"
 	"warren/node/manage"
+	"warren/node/paging"
 	"warren/node/rates"
 )
 
@@ -44,17 +46,35 @@ func detailsOf(rate float64, history []rates.Sample, value func(*view.Meter) int
 	return d
 }
 
-// history returns the samples that parameters such as lengths_age and lengths_incr ask for,
-// newest first. Both are in seconds.
-func (r *request) history(kind string, m *view.Meter) (samples []rates.Sample) {
+// sampling reads parameters such as lengths_age and lengths_incr, which are in seconds.
+func (r *request) sampling(kind string) (count, step int) {
 	age, _ := r.number(kind+"_age", 0)
-	step, _ := r.number(kind+"_incr", 0)
+	step, _ = r.number(kind+"_incr", 0)
 	if age <= 0 || step <= 0 {
+		return 0, 0
+	}
+	return min(age, rates.Kept-1)/step + 1, step
+}
+
+// checkSamples keeps an answer about very many things from taking gigabytes. A page always passes.
+func (r *request) checkSamples(things int) error {
+	lengths, _ := r.sampling("lengths")
+	traffic, _ := r.sampling("msg_rates")
+	if things*max(lengths, traffic) > paging.MaxSize*rates.Kept {
+		return refusal.Field("page", "too many samples for %d items: ask for a page, or for fewer samples", things)
+	}
+	return nil
+}
+
+// history returns the samples that the request asks for, newest first.
+func (r *request) history(kind string, m *view.Meter) (samples []rates.Sample) {
+	count, step := r.sampling(kind)
+	if count == 0 {
 		return nil
 	}
 	all := r.service.History(*m)
-	for back := 0; back <= age && back < len(all); back += step {
-		samples = append(samples, all[len(all)-1-back])
+	for at := len(all) - 1; at >= 0 && len(samples) < count; at -= step {
+		samples = append(samples, all[at])
 	}
 	return samples
 }

@@ -118,6 +118,10 @@ func (a *Actor) Peek(vhost, queue string, offset, count int) ([]Message, error) 
 	if err := cmp.Or(a.mayRead(vhost, queue), checkCount("offset", offset), checkCount("count", count)); err != nil {
 		return nil, err
 	}
+	// Clients count on nobody else reading an exclusive queue, as for the replies to their calls.
+	if q, _ := a.Queue(vhost, queue); q.Owner != nil && q.Owner.Client.User != a.name && !a.IsAdministrator() {
+		return nil, refusal.Deny("queue '%s' in vhost '%s' is exclusive to another user's connection", queue, vhost)
+	}
 	if count > MaxPeek {
 		return nil, refusal.Field("count", "'count' may be at most %d: use offset for the rest", MaxPeek)
 	}

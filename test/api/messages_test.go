@@ -2,6 +2,7 @@ package api_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -61,6 +62,19 @@ func TestPeekChangesNothing(t *testing.T) {
 	c.want("POST queues/$v/q/get", getting(2, "ack_requeue_false"), 200, `[{"payload":"a","redelivered":false},{"payload":"b","redelivered":false}]`)
 }
 
+func TestOthersCannotPeekAtAnExclusiveQueue(t *testing.T) {
+	warrenOnly(t)
+	c := start(t)
+	owner, other := c.addUser("owner", "management", ".*"), c.addUser("other", "monitoring", ".*")
+	_, ch := owner.dial()
+	_, err := ch.QueueDeclare("replies", false, false, true, false, nil)
+	c.check(err)
+	c.publish("replies", "private")
+	other.want("GET queues/$v/replies/messages", "", 401, `{"reason":"~exclusive"}`)
+	owner.get("queues/$v/replies/messages", `[{"payload":"private"}]`)
+	c.get("queues/$v/replies/messages", `[{"payload":"private"}]`)
+}
+
 func TestRedrive(t *testing.T) {
 	warrenOnly(t)
 	c := start(t)
@@ -106,4 +120,17 @@ func TestRatesAndSamples(t *testing.T) {
 		}
 		return nil
 	})
+}
+
+func TestALongListingCannotAskForAllSamples(t *testing.T) {
+	warrenOnly(t)
+	c := start(t)
+	queues := make([]string, 501)
+	for i := range queues {
+		queues[i] = fmt.Sprintf(`{"name":"q%d"}`, i)
+	}
+	c.want("POST definitions/$v", `{"queues":[`+strings.Join(queues, ",")+`]}`, 204, "")
+	c.want("GET queues/$v?lengths_age=600&lengths_incr=1", "", 400, `{"reason":"~too many samples"}`)
+	c.get("queues/$v?lengths_age=600&lengths_incr=1&page=1", `{"item_count":100}`)
+	c.get("queues/$v?lengths_age=60&lengths_incr=60", "")
 }
