@@ -71,10 +71,6 @@ func (c checker) bind(source, kind, destination, key string) error {
 	)
 }
 
-var permissionNames = map[access.Permission]string{
-	access.Configure: "configure", access.Write: "write", access.Read: "read",
-}
-
 func (c checker) need(p access.Permission, kind, name string) error {
 	if kind == "exchange" && name == "" {
 		name = "amq.default"
@@ -83,14 +79,14 @@ func (c checker) need(p access.Permission, kind, name string) error {
 		return nil
 	}
 	return amqpwire.Errorf(amqpwire.AccessRefused, "%s access to %s '%s' in vhost '%s' refused for user '%s'",
-		permissionNames[p], kind, name, c.vhost, c.user)
+		p, kind, name, c.vhost, c.user)
 }
 
 func (c checker) needTopic(p access.Permission, exchange, key string) error {
-	if !c.state.HasTopicRules(c.user, c.vhost, exchange) || c.state.AllowsTopic(c.user, c.vhost, p, exchange, key) {
+	if c.state.AllowsTopic(c.user, c.vhost, p, exchange, key) {
 		return nil
 	}
 	return amqpwire.Errorf(amqpwire.AccessRefused,
 		"%s access to topic '%s' in exchange '%s' in vhost '%s' refused for user '%s'",
-		permissionNames[p], key, exchange, c.vhost, c.user)
+		p, key, exchange, c.vhost, c.user)
 }
