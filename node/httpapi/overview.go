@@ -24,7 +24,7 @@ func listenersOf(nodes []manage.Node) []listener {
 			continue
 		}
 		for _, l := range n.Report.Listeners {
-			listeners = append(listeners, listener{n.Name, l.Protocol, l.IP, l.Port, l.Protocol != "amqp" && l.Protocol != "http"})
+			listeners = append(listeners, listener{n.Name, l.Protocol, l.IP, l.Port, l.Protocol == "amqp/ssl" || l.Protocol == "https"})
 		}
 	}
 	return listeners

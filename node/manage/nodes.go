@@ -22,7 +22,7 @@ const reportTopic = "report"
 
 // Listener is a port that a node serves.
 type Listener struct {
-	Protocol string // By RabbitMQ's names: amqp, amqp/ssl, http or https.
+	Protocol string // By RabbitMQ's names: amqp, amqp/ssl, http, https or http/prometheus.
 	IP       string
 	Port     int
 }
@@ -132,6 +132,9 @@ func (a *Actor) Nodes(ctx context.Context) ([]Node, error) {
 
 // Alarm returns why publishers are blocked and on which node's account, or two empty strings.
 func (s *Service) Alarm() (node, reason string) {
+	if s.replica.Alarm() == nil {
+		return "", "" // Asked for each connection of a listing, which must not wait for apply each time.
+	}
 	s.replica.View(func(m *fsm.Machine) {
 		for _, e := range m.Epochs() {
 			if e.Alarm != "" {

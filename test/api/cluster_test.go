@@ -5,6 +5,7 @@ import (
 	"net/url"
 	"strings"
 	"testing"
+	"time"
 
 	"warren/test/harness"
 )
@@ -94,4 +95,32 @@ func TestTheAPIOutlivesNodes(t *testing.T) {
 
 	cluster.Nodes[1].Kill()
 	c.await("GET queues/$v", 200, `[{"name":"q","messages":1,"state":"minority"}]`)
+}
+
+func TestListingsDoNotWaitForFrozenNodes(t *testing.T) {
+	warrenOnly(t)
+	t.Parallel()
+	cluster := harness.Start(t, harness.Config{Size: 3})
+	leader, followers := cluster.Leader(), cluster.Followers()
+	c := guestOf(t, brokerOf(followers[0]))
+	c.get("whoami", "")
+	leader.Freeze()
+	followers[1].Freeze()
+	for _, path := range []string{"overview", "queues", "connections", "nodes"} {
+		began := time.Now()
+		c.get(path, "")
+		took := time.Since(began)
+		t.Logf("%s took %v", path, took)
+		// A busy machine may add to the promised second. Waiting for the cluster would take ten.
+		if took > 4*time.Second {
+			t.Errorf("%s waited for the frozen nodes", path)
+		}
+	}
+}
+
+func TestThePortForMetricsIsNotSaidToUseTLS(t *testing.T) {
+	warrenOnly(t)
+	t.Parallel()
+	c := guestOf(t, brokerOf(harness.Start(t, harness.Config{Args: []string{"--metrics-addr", "127.0.0.1:0"}}).Nodes...))
+	c.await("GET overview", 200, `{"listeners":[{"tls":false},{"tls":false},{"protocol":"http/prometheus","tls":false}]}`)
 }
