@@ -1,6 +1,7 @@
 package pattern
 
 import (
+	"regexp"
 	"regexp/syntax"
 	"unicode"
 )
@@ -49,4 +50,17 @@ func (p *program) effort() (steps int) {
 		threads, next = next, threads
 	}
 	return steps
+}
+
+// maxWideClasses bounds the time to parse: under (?i), each range beyond ASCII is folded a
+// character at a time, which can take milliseconds.
+const maxWideClasses = 32
+
+var wideClass = regexp.MustCompile(`\\[pP]|-(?:[^[:ascii:]]|\\x\{)`)
+
+func countWideClasses(source string) (count int) {
+	for _, t := range token.FindAllString(source, -1) {
+		count += len(wideClass.FindAllString(t, -1))
+	}
+	return count
 }

@@ -40,6 +40,9 @@ func compileWithin(source string, steps int) (*Pattern, error) {
 	if len(source) > maxSize {
 		return nil, errTooLarge
 	}
+	if countWideClasses(source) > maxWideClasses {
+		return nil, fmt.Errorf("the pattern is too large: the limit is %d Unicode classes and ranges", maxWideClasses)
+	}
 	translated := translate(source)
 	tree, err := syntax.Parse(translated, syntax.Perl)
 	if err != nil {

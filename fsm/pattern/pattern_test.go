@@ -42,19 +42,21 @@ func TestMatch(t *testing.T) {
 
 func TestRefusals(t *testing.T) {
 	for source, reason := range map[string]string{
-		`(a)\1`:                                  "backreferences",
-		`(?>a)`:                                  "atomic",
-		`a++`:                                    "possessive",
-		`*`:                                      `write ".*"`,
-		`(?x) a`:                                 "(?x)",
-		`(?#a`:                                   "not a valid pattern",
-		`[\d`:                                    "missing closing ]",
-		strings.Repeat("(?:.?){1000}", 4) + "!":  "slow",
-		`(?=` + strings.Repeat(".*", 4000) + `)`: "slow",
-		`(?!a`:                                   "missing closing )",
-		strings.Repeat("a", maxSize+1):           "too large",
-		strings.Repeat("[ab]{1000}c", 20):        "too large",
-		strings.Repeat("(?=[ab]{1000})", 100):    "too large",
+		`(a)\1`: "backreferences",
+		"(?i)" + strings.Repeat("[B-\U0001e942]", 2000): "Unicode classes",
+		strings.Repeat(`[B-\x{1e942}]\pL`, 17):          "Unicode classes",
+		`(?>a)`:                                         "atomic",
+		`a++`:                                           "possessive",
+		`*`:                                             `write ".*"`,
+		`(?x) a`:                                        "(?x)",
+		`(?#a`:                                          "not a valid pattern",
+		`[\d`:                                           "missing closing ]",
+		strings.Repeat("(?:.?){1000}", 4) + "!":         "slow",
+		`(?=` + strings.Repeat(".*", 4000) + `)`:        "slow",
+		`(?!a`:                                          "missing closing )",
+		strings.Repeat("a", maxSize+1):                  "too large",
+		strings.Repeat("[ab]{1000}c", 20):               "too large",
+		strings.Repeat("(?=[ab]{1000})", 100):           "too large",
 	} {
 		if _, err := Compile(source); err == nil || !strings.Contains(err.Error(), reason) {
 			t.Errorf("%.20s: got %v, want %q", source, err, reason)
@@ -71,8 +73,9 @@ func TestFiltersMustBeQuickButMayBeLong(t *testing.T) {
 		return strings.Join(names, "|")
 	}
 	for source, quick := range map[string]bool{
-		`^(` + list(500) + `)$`:                     true,
-		`^(?!(` + list(200) + `)$)`:                 true,
+		`^(` + list(500) + `)$`:     true,
+		`^(?!(` + list(200) + `)$)`: true,
+		`^(` + strings.Repeat(`новые-заказы|`, 50) + `[а-я]\pL)`: true,
 		`(?i)` + list(30):                           true,
 		`^[a-z]{1,64}\.[a-z]{1,64}$`:                true,
 		`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`: true,
