@@ -17,7 +17,7 @@ import (
 
 // programPatience bounds a wait on a client. It covers a JVM's start on a busy machine, and
 // lets a program's own timeouts, which say more, come first.
-const programPatience = 2 * harness.Patience
+var programPatience = 2 * harness.Patience
 
 // A program is a running client.
 type program struct {

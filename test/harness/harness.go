@@ -14,6 +14,7 @@
 package harness
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"slices"
@@ -23,8 +24,15 @@ import (
 	"time"
 )
 
-// Patience bounds every wait. It is long because a busy machine must not fail a test.
-const Patience = 30 * time.Second
+// Patience bounds every wait. It is long because a busy machine must not fail a test, and
+// WARREN_TEST_PATIENCE, such as 3m, replaces it on one that is busier still.
+var Patience = func() time.Duration {
+	patience, err := time.ParseDuration(cmp.Or(os.Getenv("WARREN_TEST_PATIENCE"), "30s"))
+	if err != nil {
+		panic(fmt.Errorf("WARREN_TEST_PATIENCE: %w", err))
+	}
+	return patience
+}()
 
 const pollInterval = 20 * time.Millisecond
 
