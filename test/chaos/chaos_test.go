@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"warren/test/chaos/history"
 	"warren/test/harness"
@@ -19,6 +20,7 @@ var (
 	seedFlag     = flag.Uint64("seed", 1, "the seed of the first cluster; each further one adds 1")
 	faultsFlag   = flag.Int("faults", 0, "how many faults TestChaos draws for each cluster")
 	nodesFlag    = flag.String("nodes", "3,5", "the size of each cluster of TestChaos, separated by commas")
+	withinFlag   = flag.Duration("within", 0, "begin no round this long after the start, and check the history so far")
 	sabotageFlag = flag.Bool("sabotage", false, "build broken brokers, which the checker must catch")
 )
 
@@ -47,9 +49,13 @@ func TestChaos(t *testing.T) {
 }
 
 func keepsPromise(t *testing.T, size int, plan []round) {
+	began := time.Now()
 	r := startRun(t, harness.PatchedBinary(t, "chaos", miniature...), size)
 	r.awaitReclaiming()
 	for _, round := range plan {
+		if *withinFlag > 0 && time.Since(began) > *withinFlag {
+			break
+		}
 		r.play(round)
 	}
 	violations := r.finish()

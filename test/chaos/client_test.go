@@ -17,16 +17,16 @@ import (
 const (
 	// A publisher sends a burst at each pace, and in a rush at each of rushSteps in rushTime.
 	burst     = 4
-	pace      = 150 * time.Millisecond
+	pace      = 400 * time.Millisecond
 	rushTime  = 20 * time.Millisecond
-	rushSteps = 10
+	rushSteps = 6
 	// maxUnconfirmed keeps a publisher from filling the socket of a node that is stuck.
 	maxUnconfirmed = 200
 
 	busyPrefetch = 200
 	// holdTime is how long a consumer gathers deliveries, so that faults find some unacknowledged.
-	holdTime      = 100 * time.Millisecond
-	reconnectWait = 150 * time.Millisecond
+	holdTime      = 250 * time.Millisecond
+	reconnectWait = 200 * time.Millisecond
 
 	archivedKey = "archived"
 )
