@@ -126,10 +126,11 @@ func (p *plan) addExchange(x *adminpb.Exchange) error {
 	}
 	spec := exchangeSpec{name: x.Name, kind: x.Type, durable: x.Durable, autoDelete: x.AutoDelete, internal: x.Internal, args: args}
 	existing := d.exchange(x.Name)
-	if existing == nil {
-		d.exchanges[x.Name] = &spec
+	if err := d.current.checkExchange(spec, existing); err != nil || existing != nil {
+		return err
 	}
-	return d.current.checkExchange(spec, existing)
+	d.exchanges[x.Name] = &spec
+	return cmp.Or(exchangeLimit.check(d.current.exchanges.Len()+len(d.exchanges)-1), p.machine.checkMemory())
 }
 
 func (p *plan) addQueue(q *adminpb.Queue) error {
@@ -148,7 +149,7 @@ func (p *plan) addQueue(q *adminpb.Queue) error {
 	}
 	spec.args = args // They read back as written.
 	d.queues[q.Name] = &spec
-	return d.current.checkQueueLimit(p.rules, q.Name, len(d.queues)-1)
+	return cmp.Or(d.current.checkQueueLimit(p.rules, q.Name, len(d.queues)-1), p.machine.checkMemory())
 }
 
 func (p *plan) addBinding(b *adminpb.Binding) error {
@@ -167,8 +168,11 @@ func (p *plan) addBinding(b *adminpb.Binding) error {
 		return notFound(v.queueResource(b.Destination))
 	}
 	settings, _ := arguments.ParseExchange(v.exchangeResource(b.Source), source.kind, source.args) // It has been checked.
+	if current, err := v.resolve(spec); err == nil && current.exists() {
+		return nil
+	}
 	d.bindings = append(d.bindings, spec)
-	return settings.CheckBinding(spec.key, spec.args)
+	return cmp.Or(settings.CheckBinding(spec.key, spec.args), bindingLimit.check(v.bindings+len(d.bindings)-1), p.machine.checkMemory())
 }
 
 func (d *draft) carryOut(m *Machine, v *vhost) {

@@ -1,6 +1,8 @@
 package fsm
 
 import (
+	"cmp"
+
 	"warren/amqpwire"
 	"warren/fsm/sorted"
 )
@@ -64,12 +66,12 @@ func (v *vhost) resolve(spec bindingSpec) (*binding, error) {
 	return b, nil
 }
 
-// check refuses a binding from or to the default exchange.
+// check refuses a binding from or to the default exchange, or with arguments that are too large.
 func (spec bindingSpec) check() error {
 	if spec.source == "" || spec.toExchange && spec.destination == "" {
 		return errDefaultExchange
 	}
-	return nil
+	return checkArgumentSize(spec.args)
 }
 
 func (m *Machine) bind(ch *channel, spec bindingSpec) error {
@@ -84,6 +86,12 @@ func (m *Machine) bind(ch *channel, spec bindingSpec) error {
 		return b.queue.errLocked()
 	}
 	if err := b.source.settings.CheckBinding(spec.key, spec.args); err != nil {
+		return err
+	}
+	if b.exists() {
+		return nil
+	}
+	if err := cmp.Or(bindingLimit.check(ch.vhost.bindings), m.checkMemory()); err != nil {
 		return err
 	}
 	b.add()
@@ -107,9 +115,15 @@ func (m *Machine) unbind(ch *channel, spec bindingSpec) error {
 	return nil
 }
 
+func (b *binding) exists() bool {
+	_, found := b.source.bindings.Find(b)
+	return found
+}
+
 // add does nothing if the binding exists.
 func (b *binding) add() {
-	if _, exists := b.source.bindings.Find(b); !exists {
+	if !b.exists() {
+		b.source.vhost.bindings++
 		b.source.bindings.Insert(b)
 		b.source.table.Add(b)
 		b.inbound().Insert(b)
@@ -117,6 +131,7 @@ func (b *binding) add() {
 }
 
 func (b *binding) remove() {
+	b.source.vhost.bindings--
 	b.source.bindings.Remove(b)
 	b.source.table.Remove(b)
 	b.inbound().Remove(b)

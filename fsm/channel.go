@@ -64,7 +64,7 @@ func (m *Machine) openChannel(e *epoch, to Address, payload []byte) {
 		if ch.connection == nil || ch.connection.failed {
 			return // The node is closing the connection.
 		}
-		ch.vhost, err = ch.connection.vhost, m.admitChannel(ch.connection.info.GetUser())
+		ch.vhost, err = ch.connection.vhost, m.admitChannel(e, ch.connection.info.GetUser())
 	}
 	if err != nil {
 		m.fail(to, err, amqpwire.ChannelOpenID)
@@ -74,12 +74,12 @@ func (m *Machine) openChannel(e *epoch, to Address, payload []byte) {
 	m.reply(to, &amqpwire.ChannelOpenOk{})
 }
 
-func (m *Machine) admitChannel(user string) error {
+func (m *Machine) admitChannel(e *epoch, user string) error {
 	if limit, ok := m.access.UserLimit(user, access.MaxChannels); ok && m.usage[user].channels >= limit {
 		return amqpwire.Errorf(amqpwire.NotAllowed,
 			"number of channels opened for user '%s' has reached the maximum allowed user limit of (%d)", user, limit)
 	}
-	return nil
+	return channelLimit.check(e.channels.Len())
 }
 
 func (m *Machine) addChannel(ch *channel) {

@@ -1,6 +1,8 @@
 package fsm
 
 import (
+	"cmp"
+
 	"warren/amqpwire"
 	"warren/fsm/arguments"
 	"warren/fsm/sorted"
@@ -43,7 +45,7 @@ func (m *Machine) consume(ch *channel, r *amqpwire.BasicConsume, replies bool) e
 		return amqpwire.Errorf(amqpwire.NotAllowed, "attempt to reuse consumer tag '%s'", r.ConsumerTag)
 	}
 	settings, err := arguments.ParseConsumer(ch.vhost.queueResource(r.Queue), r.Arguments)
-	if err != nil {
+	if err := cmp.Or(m.admitConsumer(ch, r.Arguments), err); err != nil {
 		return err
 	}
 	var q *queue
@@ -69,6 +71,15 @@ func (m *Machine) consume(ch *channel, r *amqpwire.BasicConsume, replies bool) e
 	return nil
 }
 
+// admitConsumer lets a channel have its first consumer whatever the memory, so that queues can drain.
+func (m *Machine) admitConsumer(ch *channel, args amqpwire.Table) error {
+	err := cmp.Or(checkArgumentSize(args), consumerLimit.check(ch.vhost.consumers))
+	if err == nil && ch.consumers.Len() > 0 {
+		return m.checkMemory()
+	}
+	return err
+}
+
 func (m *Machine) createReplyQueue(ch *channel, r *amqpwire.BasicConsume) (*queue, error) {
 	switch {
 	case !r.NoAck:
@@ -81,6 +92,7 @@ func (m *Machine) createReplyQueue(ch *channel, r *amqpwire.BasicConsume) (*queu
 }
 
 func (c *consumer) attach() {
+	c.channel.vhost.consumers++
 	c.channel.consumers.Put(c.tag, c)
 	c.queue.consumers.Insert(c.turn(c.id))
 	if c.queue.hidden {
@@ -100,6 +112,7 @@ func (m *Machine) detach(c *consumer) {
 	q, ch := c.queue, c.channel
 	c.cancelled = true
 	c.leaveLine()
+	ch.vhost.consumers--
 	ch.consumers.Delete(c.tag)
 	q.consumers.Remove(c.turn(c.id))
 	if ch.replyConsumer == c {

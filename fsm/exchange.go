@@ -49,12 +49,13 @@ func (m *Machine) exchangeDeclare(v *vhost, r *amqpwire.ExchangeDeclare) error {
 	if existing != nil {
 		current = &existing.exchangeSpec
 	}
-	if err := v.checkExchange(spec, current); err != nil {
+	if err := v.checkExchange(spec, current); err != nil || existing != nil {
 		return err
 	}
-	if existing == nil {
-		m.createExchange(v, spec)
+	if err := cmp.Or(exchangeLimit.check(v.exchanges.Len()), m.checkMemory()); err != nil {
+		return err
 	}
+	m.createExchange(v, spec)
 	return nil
 }
 
@@ -80,7 +81,7 @@ func (v *vhost) checkExchange(spec exchangeSpec, current *exchangeSpec) error {
 	if strings.HasPrefix(spec.name, reservedPrefix) {
 		return reservedName(of)
 	}
-	return nil
+	return checkArgumentSize(spec.args)
 }
 
 // createExchange takes a spec that checkExchange has passed.

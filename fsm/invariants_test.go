@@ -37,16 +37,20 @@ func checkInvariants(m *Machine) error {
 	}
 	a.require(maps.Equal(used, m.usage), "users have %v open, not %v", used, m.usage)
 	for v := range m.vhosts.All() {
+		bindings, consumers := 0, 0
 		for _, q := range append(v.queues.Values(), v.replyQueues.Values()...) {
+			consumers += q.consumers.Len()
 			a.queue(q)
 		}
 		for x := range v.exchanges.All() {
 			a.timer("exchange "+x.name, x, x.delayed.NextDue())
+			bindings += x.bindings.Len()
 			for b := range x.bindings.All() {
 				_, listed := b.inbound().Find(b)
 				a.require(listed && (b.queue != nil && !b.queue.deleted || b.exchange != nil && !b.exchange.deleted), "a binding of %s dangles", x.name)
 			}
 		}
+		a.require(bindings == v.bindings && consumers == v.consumers, "vhost %s has miscounted its bindings or consumers", v.name)
 	}
 	var live int64
 	for ref := range m.Snapshot().Refs() {

@@ -54,7 +54,7 @@ func (m *Machine) declareQueue(ch *channel, r *amqpwire.QueueDeclare, namedByNod
 	} else {
 		err = v.checkQueue(m.access, &spec, nil)
 	}
-	if err = cmp.Or(err, v.checkQueueLimit(m.access, spec.name, 0)); err != nil {
+	if err = cmp.Or(err, v.checkQueueLimit(m.access, spec.name, 0), m.checkMemory()); err != nil {
 		return nil, err
 	}
 	return m.createQueue(v, spec), nil
@@ -88,7 +88,7 @@ func (v *vhost) checkQueueArguments(spec *queueSpec, defaultKind string) (err er
 	if spec.kind, err = arguments.QueueType(of, spec.args, defaultKind); err == nil {
 		_, err = arguments.ParseQueue(of, spec.kind, spec.args)
 	}
-	return err
+	return cmp.Or(checkArgumentSize(spec.args), err)
 }
 
 // checkQueueLimit refuses a new queue if there is no room for it after those that are planned.
@@ -97,7 +97,7 @@ func (v *vhost) checkQueueLimit(rules *access.State, name string, planned int) e
 		return amqpwire.Errorf(amqpwire.PreconditionFailed,
 			"cannot declare queue '%s': queue limit in vhost '%s' (%d) is reached", name, v.name, limit)
 	}
-	return nil
+	return queueLimit.check(v.queues.Len() + planned)
 }
 
 func (m *Machine) queueDelete(ch *channel, r *amqpwire.QueueDelete) (uint32, error) {

@@ -19,6 +19,8 @@ type vhost struct {
 	queues      sorted.Map[string, *queue]
 	replyQueues sorted.Map[string, *queue] // Of direct reply-to. Only publishing reaches them.
 	connections int64
+	bindings    int
+	consumers   int
 	counters    Counters
 }
 

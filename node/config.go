@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"warren/cluster"
+	"warren/fsm/access"
 	"warren/node/auth"
 	"warren/node/listen"
 	"warren/node/resources"
@@ -16,6 +18,9 @@ import (
 
 // maxMessageSizeLimit keeps the largest transaction within what one log entry can hold.
 const maxMessageSizeLimit = 60 << 20
+
+// clusterNamePrefix and the founder's name make a new cluster's name.
+const clusterNamePrefix = "warren@"
 
 // Config is all that a node is told at start.
 type Config struct {
@@ -54,6 +59,19 @@ func (c *Config) validate() error {
 	case c.TLS != listen.TLSFiles{} && !c.usesTLS():
 		return errors.New("TLS files are given but no port uses them: set --amqps-addr or --https-addr")
 	}
+	return cmp.Or(
+		checkName("--default-user", cmp.Or(c.DefaultUser, "guest")),
+		checkName("--default-vhost", c.DefaultVHost),
+		checkName("--node-name, with '"+clusterNamePrefix+"' before it", clusterNamePrefix+c.Cluster.Name),
+	)
+}
+
+// checkName holds what a cluster is founded with to the rule for all later names. Otherwise no
+// client could use it, and an export could not be imported again.
+func checkName(flag, name string) error {
+	if err := access.CheckName(name); err != nil {
+		return fmt.Errorf("%s: %w", flag, err)
+	}
 	return nil
 }
 
@@ -63,7 +81,7 @@ func (c *Config) founding() (*commandpb.Founding, error) {
 	f := &commandpb.Founding{
 		Vhost:       c.DefaultVHost,
 		User:        c.DefaultUser,
-		ClusterName: "warren@" + c.Cluster.Name,
+		ClusterName: clusterNamePrefix + c.Cluster.Name,
 		CookieKey:   make([]byte, 32),
 	}
 	rand.Read(f.CookieKey)

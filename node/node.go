@@ -113,8 +113,10 @@ func (n *node) serveClients(ctx, stop context.Context) error {
 	if err := n.importDefinitions(ctx, stop); err != nil {
 		return err
 	}
+	sockets := resources.SocketLimits()
 	server := &amqp.Server{
 		Replica: n.replica, Auth: n.auth, MaxMessageSize: n.config.MaxMessageSize, Logger: n.config.Logger,
+		MaxConnections: sockets.Connections, MaxLogins: sockets.Logins,
 		MaxUncommitted: int64(n.monitor.Usage().MemoryLimit / 4),
 	}
 	var listeners sync.WaitGroup

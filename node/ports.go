@@ -10,6 +10,7 @@ import (
 
 	"warren/node/listen"
 	"warren/node/manage"
+	"warren/node/resources"
 )
 
 // ports are the node's listeners for clients.
@@ -28,7 +29,7 @@ func openPorts(config *Config) (*ports, error) {
 			return nil, err
 		}
 	}
-	p := &ports{secure: secure}
+	p, httpSockets := &ports{secure: secure}, resources.SocketLimits().PerHTTPPort
 	for _, port := range []struct {
 		protocol, addr string
 		options        listen.Options
@@ -36,9 +37,9 @@ func openPorts(config *Config) (*ports, error) {
 	}{
 		{"amqp", config.AMQPAddr, listen.Options{Proxies: config.Proxies}, &p.amqp},
 		{"amqps", config.AMQPSAddr, listen.Options{Proxies: config.Proxies, TLS: secure}, &p.amqp},
-		{"http", config.HTTPAddr, listen.Options{Proxies: config.Proxies}, &p.http},
-		{"https", config.HTTPSAddr, listen.Options{Proxies: config.Proxies, TLS: secure}, &p.http},
-		{"metrics", config.MetricsAddr, listen.Options{}, &p.metrics},
+		{"http", config.HTTPAddr, listen.Options{Proxies: config.Proxies, MaxSockets: httpSockets}, &p.http},
+		{"https", config.HTTPSAddr, listen.Options{Proxies: config.Proxies, TLS: secure, MaxSockets: httpSockets}, &p.http},
+		{"metrics", config.MetricsAddr, listen.Options{MaxSockets: httpSockets}, &p.metrics},
 	} {
 		if port.addr == "" {
 			continue

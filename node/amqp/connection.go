@@ -22,10 +22,11 @@ var errClosedByClient = errors.New("closed by the client")
 // connection is one client. Only the reading goroutine changes its fields, and those that others
 // read are fixed by the handshake.
 type connection struct {
-	server *Server
-	socket net.Conn
-	frames *amqpwire.Reader
-	writer *writer
+	server  *Server
+	visitor *visitor
+	socket  net.Conn
+	frames  *amqpwire.Reader
+	writer  *writer
 
 	// The first cause given to cancel is why the connection closes, and interrupts the reader.
 	ctx    context.Context
@@ -68,10 +69,12 @@ type closeError struct {
 func (e closeError) Error() string { return e.err.Error() }
 func (e closeError) Unwrap() error { return e.err }
 
-func serve(ctx context.Context, server *Server, socket net.Conn) {
-	defer socket.Close()
+func serve(ctx context.Context, server *Server, v *visitor) {
+	defer server.door.leave(v)
+	socket := v.socket
 	c := &connection{
 		server:   server,
+		visitor:  v,
 		socket:   socket,
 		frames:   amqpwire.NewReader(socket, handshakeFrameSize),
 		released: make(chan struct{}),

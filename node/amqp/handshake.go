@@ -164,7 +164,7 @@ func (c *connection) enter(vhost string) *amqpwire.Error {
 		return amqpwire.Errorf(amqpwire.NotAllowed, "access to vhost '%s' refused for user '%s'", vhost, c.client.user)
 	}
 	c.client.vhost = vhost
-	return nil
+	return c.server.door.admit(c.visitor, c.server.MaxConnections)
 }
 
 // open enters the connection in the state machine, which checks its limits and answers the client.

@@ -12,9 +12,9 @@ import (
 )
 
 // nextFrame returns the next frame. Commands gather for as long as frames are at hand, and are
-// submitted together before the socket is read again.
+// submitted together before the socket is read again, or once they would fill a batch.
 func (c *connection) nextFrame() (amqpwire.Frame, error) {
-	if !c.frames.Ready() {
+	if !c.frames.Ready() || c.published && len(c.commands) > c.source.BatchBytes() {
 		c.submit()
 		if err := cmp.Or(c.awaitRoom(), c.awaited.check(), c.readUntil(c.readDeadline())); err != nil {
 			return amqpwire.Frame{}, err

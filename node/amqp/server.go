@@ -24,7 +24,11 @@ type Server struct {
 	Auth           *auth.Authenticator
 	MaxMessageSize int
 	MaxUncommitted int64 // Bytes in the open transactions of all clients.
+	MaxConnections int
+	MaxLogins      int // Clients that have yet to log in.
 	Logger         *slog.Logger
+
+	door door
 
 	uncommitted atomic.Int64
 }
@@ -43,7 +47,8 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) {
 		socket, err := listener.Accept()
 		switch {
 		case err == nil:
-			connections.Go(func() { serve(clients, s, socket) })
+			v := s.door.arrive(socket, s.MaxLogins)
+			connections.Go(func() { serve(clients, s, v) })
 		case errors.Is(err, net.ErrClosed):
 			return
 		default:

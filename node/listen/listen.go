@@ -7,6 +7,7 @@ import (
 	"net"
 
 	"github.com/pires/go-proxyproto"
+	"golang.org/x/net/netutil"
 )
 
 // Options say what wraps a port.
@@ -15,6 +16,8 @@ type Options struct {
 	// Proxies are the addresses and CIDR ranges of load balancers. They must send a PROXY header.
 	// Nobody else's is read, or a client could claim to come from loopback.
 	Proxies []string
+	// MaxSockets, if not zero, makes further clients wait until one has left.
+	MaxSockets int
 }
 
 // TCP listens on addr.
@@ -26,6 +29,9 @@ func TCP(addr string, options Options) (net.Listener, error) {
 	listener, err := net.Listen("tcp", addr)
 	if err != nil {
 		return nil, err
+	}
+	if options.MaxSockets > 0 {
+		listener = netutil.LimitListener(listener, options.MaxSockets)
 	}
 	if len(options.Proxies) > 0 {
 		listener = &proxyproto.Listener{Listener: listener, ConnPolicy: policy}

@@ -85,7 +85,7 @@ func (s *Service) Report() Report {
 		Processors:        runtime.GOMAXPROCS(0),
 		Goroutines:        runtime.NumGoroutine(),
 		Runnable:          int(runnable[0].Value.Uint64()),
-		FileLimit:         fileLimit(),
+		FileLimit:         resources.FileLimit(),
 	}
 }
 

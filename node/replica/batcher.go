@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"warren/fsm/command"
@@ -42,7 +43,7 @@ type batcher struct {
 	turns        []*Source // Those with commands waiting, the next to be served first.
 	waitingBytes int
 	roomFreed    chan struct{} // Non-nil while someone waits.
-	budget       int
+	budget       atomic.Int64  // May be read without mu.
 
 	inFlight     []sentBatch
 	lastApplied  uint64    // The sequence before inFlight[0].
@@ -60,7 +61,9 @@ type sentBatch struct {
 }
 
 func newBatcher(epoch command.Epoch, propose func([]byte), committed func(time.Duration)) *batcher {
-	return &batcher{epoch: epoch, propose: propose, committed: committed, budget: restingBatchBytes}
+	b := &batcher{epoch: epoch, propose: propose, committed: committed}
+	b.budget.Store(restingBatchBytes)
+	return b
 }
 
 // Source is a stream of commands that keep their order. Sources take turns in filling batches,
@@ -91,6 +94,9 @@ func (s *Source) Submit(commands []byte) {
 	b.send()
 }
 
+// BatchBytes returns how much a batch takes at present.
+func (s *Source) BatchBytes() int { return int(s.batcher.budget.Load()) }
+
 // Wait blocks while too many of the source's commands wait for a batch. For a publisher it also
 // blocks while too many of the whole node's do.
 func (s *Source) Wait(ctx context.Context, publisher bool) error {
@@ -112,7 +118,9 @@ func (s *Source) lackOfRoom(publisher bool) <-chan struct{} {
 	b := s.batcher
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if s.bytes < maxSourceBytes && (!publisher || b.waitingBytes < maxWaitingBytes) {
+	// An alarm cannot stop what waits here, so publishers may have less waiting when it fans out widely.
+	own, all := min(maxSourceBytes, 4*s.BatchBytes()), min(maxWaitingBytes, 32*s.BatchBytes())
+	if publisher && s.bytes < own && b.waitingBytes < all || !publisher && s.bytes < maxSourceBytes {
 		return nil
 	}
 	if b.roomFreed == nil {
@@ -150,9 +158,9 @@ func (b *batcher) applied(sequence, partial uint64, entryBytes int, enqueues uin
 func (b *batcher) adapt(entryBytes int, enqueues uint64) {
 	if enqueues > 0 {
 		affordable := int(uint64(entryBytes) * maxBatchEnqueues / enqueues)
-		b.budget = max(1, min(affordable, maxBatchBytes, max(restingBatchBytes, 16*entryBytes)))
+		b.budget.Store(int64(max(1, min(affordable, maxBatchBytes, max(restingBatchBytes, 16*entryBytes)))))
 	} else {
-		b.budget = max(b.budget, min(2*entryBytes, maxBatchBytes))
+		b.budget.Store(max(b.budget.Load(), int64(min(2*entryBytes, maxBatchBytes))))
 	}
 }
 
@@ -205,7 +213,7 @@ func (b *batcher) send() {
 // seal makes a batch, taking up to one buffer from each source in turn.
 func (b *batcher) seal(sequence uint64) []byte {
 	parts, spent := b.parts[:0], b.spent[:0]
-	for room := b.budget; room > 0 && len(b.turns) > 0; {
+	for room := int(b.budget.Load()); room > 0 && len(b.turns) > 0; {
 		s := b.turns[0]
 		b.turns[0], b.turns = nil, b.turns[1:]
 

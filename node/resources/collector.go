@@ -32,7 +32,16 @@ func readMemory() memory {
 // minGarbage is how much may be allocated between collections however small the heap.
 const minGarbage = 48 << 20
 
-// paceCollector sets the collector's target after each collection, unless GOGC is set. Go's
+// afterEachCollection calls do for as long as the process runs.
+func afterEachCollection(do func()) {
+	// An object with no pointer might share its allocation with one that lives on.
+	runtime.AddCleanup(new(*byte), func(struct{}) {
+		afterEachCollection(do)
+		do()
+	}, struct{}{})
+}
+
+// paceCollector sets the collector's next target, unless GOGC is set. Go's
 // default lets garbage grow as large as the live heap, which suits a broker badly: log entries
 // turn a small heap over many times a second, and a backlog makes a large one that has no
 // pointers and so is cheap to collect.
@@ -44,9 +53,6 @@ func paceCollector() {
 	garbage := max(minGarbage, m.scanned+m.liveHeap/8)
 	const goMinHeap = 4 << 20 // Go scales this floor by the same percentage.
 	debug.SetGCPercent(int(100 * garbage / max(m.liveHeap, goMinHeap)))
-	// The cleanup runs after the next collection. An object with no pointer might share its
-	// allocation with one that lives on.
-	runtime.AddCleanup(new(*byte), func(struct{}) { paceCollector() }, struct{}{})
 }
 
 // idleReleaser gives memory back once a burst of work is over, which Go would take minutes to do.

@@ -12,6 +12,8 @@ import (
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/shirou/gopsutil/v4/disk"
+
+	"warren/fsm"
 )
 
 const (
@@ -20,6 +22,8 @@ const (
 	// Live memory may take this share of the budget. The rest is for the collector, a snapshot,
 	// and the second copy of the state that installing one needs.
 	memoryAlarmPercent = 40
+	// Past this share, something other than messages may be growing, and must be stopped too.
+	outOfMemoryPercent = 50
 	// The collector works harder rather than let the process pass this share.
 	memoryCeilingPercent = 85
 
@@ -39,6 +43,7 @@ type Usage struct {
 	MemoryLive  uint64 // What the alarm goes by: the part that is not garbage.
 	MemoryLimit uint64 // The alarm's threshold.
 	MemoryAlarm bool
+	OutOfMemory bool
 
 	DiskFree      uint64
 	DiskFreeLimit uint64
@@ -51,6 +56,9 @@ type Monitor struct {
 	limits  Limits
 	logger  *slog.Logger
 	usage   atomic.Pointer[Usage]
+
+	// Only a collection tells how much is live, and a queue can grow a lot before the next check.
+	collected chan struct{}
 }
 
 // NewMonitor takes a first reading, and tunes the process's collector to the memory budget.
@@ -65,8 +73,15 @@ func NewMonitor(dataDir string, limits Limits, logger *slog.Logger) (*Monitor, e
 		}
 	}
 	debug.SetMemoryLimit(min(debug.SetMemoryLimit(-1), int64(limits.Memory/100*memoryCeilingPercent)))
+	m := &Monitor{dataDir: dataDir, limits: limits, logger: logger, collected: make(chan struct{}, 1)}
 	paceCollector()
-	m := &Monitor{dataDir: dataDir, limits: limits, logger: logger}
+	afterEachCollection(func() {
+		paceCollector()
+		select {
+		case m.collected <- struct{}{}:
+		default:
+		}
+	})
 	m.usage.Store(new(Usage))
 	return m, m.read()
 }
@@ -79,19 +94,20 @@ func (m *Monitor) Run(ctx context.Context, report func(alarm string)) error {
 	ticker := time.NewTicker(checkInterval)
 	defer ticker.Stop()
 	var idle idleReleaser
-	for check := 0; ; check++ {
+	for ticks := 0; ; {
 		select {
 		case <-ticker.C:
+			if ticks++; m.Usage().MemoryAlarm && ticks%4 == 0 {
+				runtime.GC() // With publishers blocked, nothing else may show that memory has been freed.
+			}
+			idle.check()
+		case <-m.collected:
 		case <-ctx.Done():
 			return ctx.Err()
-		}
-		if m.Usage().MemoryAlarm && check%4 == 0 {
-			runtime.GC() // With publishers blocked, nothing else may show that memory has been freed.
 		}
 		if err := m.read(); err != nil {
 			return err
 		}
-		idle.check()
 		report(m.Usage().alarm())
 	}
 }
@@ -110,6 +126,7 @@ func (m *Monitor) read() error {
 		DiskFreeLimit: m.limits.DiskFree,
 	}
 	now.MemoryAlarm = exceeds(now.MemoryLive, now.MemoryLimit, before.MemoryAlarm)
+	now.OutOfMemory = exceeds(now.MemoryLive, m.limits.Memory/100*outOfMemoryPercent, before.OutOfMemory)
 	now.DiskAlarm = exceeds(now.DiskFreeLimit, now.DiskFree, before.DiskAlarm)
 	m.usage.Store(&now)
 
@@ -131,9 +148,11 @@ func exceeds(amount, limit uint64, didBefore bool) bool {
 	return amount > limit
 }
 
-// alarm uses RabbitMQ's words, which clients see in connection.blocked.
+// alarm uses RabbitMQ's words where it has any, since clients see them in connection.blocked.
 func (u Usage) alarm() string {
 	switch {
+	case u.OutOfMemory:
+		return fsm.OutOfMemory
 	case u.MemoryAlarm && u.DiskAlarm:
 		return "low on disk & memory"
 	case u.MemoryAlarm:

@@ -30,18 +30,20 @@ func dial(t *testing.T, node *harness.Node) *socket {
 	return &socket{conn, t, wire.NewReader(conn, frameMax)}
 }
 
-// logIn returns a socket with channel 1 open, and no heartbeats.
+// handshake logs in as guest, with no heartbeats.
+var handshake = slices.Concat([]byte(wire.ProtocolHeader),
+	method(0, &wire.ConnectionStartOk{
+		ClientProperties: wire.Table{"capabilities": wire.Table{"connection.blocked": true}},
+		Mechanism:        "PLAIN", Response: "\x00guest\x00guest",
+	}),
+	method(0, &wire.ConnectionTuneOk{FrameMax: frameMax}),
+	method(0, &wire.ConnectionOpen{VirtualHost: "/"}))
+
+// logIn returns a socket with channel 1 open.
 func logIn(t *testing.T, node *harness.Node) *socket {
 	t.Helper()
 	s := dial(t, node)
-	s.write([]byte(wire.ProtocolHeader),
-		method(0, &wire.ConnectionStartOk{
-			ClientProperties: wire.Table{"capabilities": wire.Table{"connection.blocked": true}},
-			Mechanism:        "PLAIN", Response: "\x00guest\x00guest",
-		}),
-		method(0, &wire.ConnectionTuneOk{FrameMax: frameMax}),
-		method(0, &wire.ConnectionOpen{VirtualHost: "/"}),
-		method(1, &wire.ChannelOpen{}))
+	s.write(handshake, method(1, &wire.ChannelOpen{}))
 	s.await(wire.ChannelOpenOkID)
 	return s
 }

@@ -1,10 +1,11 @@
 //go:build unix
 
-package manage
+package resources
 
 import "syscall"
 
-func fileLimit() uint64 {
+// FileLimit returns how many files the process may have open, or zero if there is no limit.
+func FileLimit() uint64 {
 	var limit syscall.Rlimit
 	_ = syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) // It fails only for an unknown resource.
 	return limit.Cur

@@ -1,3 +1,0 @@
-package manage
-
-func fileLimit() uint64 { return 0 }
