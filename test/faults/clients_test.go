@@ -63,7 +63,7 @@ var badClients = map[string]func(t *testing.T, node *harness.Node){
 	"logs in with a huge frame": func(t *testing.T, node *harness.Node) {
 		s := dial(t, node)
 		s.write([]byte(wire.ProtocolHeader), method(0, &wire.ConnectionStartOk{Response: strings.Repeat(".", 20_000)}))
-		s.closedWith("too")
+		s.closedWith("frame_too_large")
 	},
 	"stalls in mid-message": func(t *testing.T, node *harness.Node) {
 		s := logIn(t, node)

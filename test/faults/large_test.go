@@ -5,118 +5,15 @@ package faults_test
 import (
 	"bytes"
 	"crypto/rand"
-	"encoding/json"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
 	wire "warren/amqpwire"
 	"warren/test/harness"
 )
-
-const mib = 1 << 20
-
-// load is warren bench, flat out, which fails if a message is lost, repeated or reordered.
-type load struct {
-	t *testing.T
-	*harness.Process
-}
-
-type loadResult struct {
-	Consumed int64
-	Rate     float64 `json:"consume_rate"`
-	Pause    float64 `json:"longest_pause_ms"`
-}
-
-func startLoad(t *testing.T, nodes []*harness.Node, size int) load {
-	args := []string{"bench", "--json", "--quiet", "--duration=0", "--warmup=0s", "--patience=30s",
-		fmt.Sprint("--queues=", len(nodes)), fmt.Sprint("--size=", size)}
-	for _, n := range nodes {
-		args = append(args, n.URL())
-	}
-	return load{t, harness.Spawn(t, harness.Command{Args: args})}
-}
-
-func (l load) finish() (result loadResult) {
-	l.t.Helper()
-	l.Signal(syscall.SIGINT)
-	if l.Wait() != 0 {
-		l.t.Fatalf("the load failed:\n%s", l.Output())
-	}
-	must(l.t, json.Unmarshal([]byte(l.Stdout()), &result))
-	l.t.Logf("load: %d messages, %.0f a second, longest pause %.0f ms", result.Consumed, result.Rate, result.Pause)
-	return result
-}
-
-// within polls until done, and returns how long that took.
-func within(t *testing.T, limit time.Duration, what string, done func() bool) time.Duration {
-	t.Helper()
-	began := time.Now()
-	for !done() {
-		if time.Since(began) > limit {
-			t.Fatalf("%s took more than %v", what, limit)
-		}
-		time.Sleep(100 * time.Millisecond)
-	}
-	return time.Since(began).Round(100 * time.Millisecond)
-}
-
-// memory reads a line of the kernel's account: VmRSS is now, and VmHWM is the peak.
-func memory(t *testing.T, node *harness.Node, line string) (mebibytes int) {
-	t.Helper()
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", node.PID()))
-	must(t, err)
-	_, rest, _ := strings.Cut(string(status), line+":")
-	var kibibytes int
-	_, err = fmt.Sscan(rest, &kibibytes)
-	must(t, err)
-	return kibibytes >> 10
-}
-
-func peaksBelow(t *testing.T, cluster *harness.Cluster, mebibytes int) {
-	t.Helper()
-	for _, n := range cluster.Nodes {
-		peak := memory(t, n, "VmHWM")
-		t.Logf("%s: %d MiB of memory now, and %d at its peak", n.Name, memory(t, n, "VmRSS"), peak)
-		if peak >= mebibytes {
-			t.Errorf("%s should stay below %d MiB", n.Name, mebibytes)
-		}
-	}
-}
-
-func largestDirectory(t *testing.T, cluster *harness.Cluster) (largest int64) {
-	for _, n := range cluster.Nodes {
-		files, err := os.ReadDir(n.DataDir)
-		must(t, err)
-		var size int64
-		for _, file := range files {
-			if info, err := file.Info(); err == nil { // It may have been deleted since.
-				size += info.Size()
-			}
-		}
-		largest = max(largest, size)
-	}
-	return largest
-}
-
-// undisturbed returns a check that there has been no election, and that no epoch has ended.
-func undisturbed(t *testing.T, nodes []*harness.Node) (check func()) {
-	before := term(t, nodes[0])
-	return func() {
-		for _, n := range nodes {
-			if now := term(t, n); now != before {
-				t.Errorf("the term of %s went from %v to %v", n.Name, before, now)
-			}
-			if strings.Contains(n.Output(), "closing all clients") {
-				t.Errorf("an epoch of %s ended", n.Name)
-			}
-		}
-	}
-}
 
 func TestLargeTenMinutesOfFullLoadDisturbNothing(t *testing.T) {
 	cluster := harness.Start(t, harness.Config{Size: 3})
@@ -294,4 +191,51 @@ func TestLargeCountsThatUsersNeed(t *testing.T) {
 	peaksBelow(t, cluster, 1024)
 	t.Logf("ready %v after a kill", killAndRestart(t, cluster))
 	awaitMetric(t, node, "rabbitmq_queues", queues)
+}
+
+func TestLargeAMillionConsumersAndNoMore(t *testing.T) {
+	node := harness.Start(t, harness.Config{}).Nodes[0]
+	s := logIn(t, node)
+	s.write(method(1, &wire.QueueDeclare{Queue: "crowded"}))
+	consume := method(1, &wire.BasicConsume{Queue: "crowded", NoWait: true})
+	for range 1000 {
+		s.write(bytes.Repeat(consume, 1000))
+	}
+	s.sync()
+	s.write(consume)
+	s.closedWith("at most 1000000 consumers")
+}
+
+// inOwnMounts has a node started in a mount namespace of its own, after some commands.
+func inOwnMounts(t *testing.T, node *harness.Node, commands string) {
+	launchThrough(t, node, `exec unshare --map-root-user --mount sh -ec '`+commands+`; exec "$@"' sh "$@"`)
+}
+
+func TestLargeARealDiskFillsAndDrains(t *testing.T) {
+	cluster := harness.New(t, harness.Config{})
+	node := cluster.Nodes[0]
+	inOwnMounts(t, node, fmt.Sprintf("mkdir %[1]s; mount -t tmpfs -o size=1600m disk %[1]s", node.DataDir))
+	cluster.Start()
+	consumer, publisher := connect(t, node), logIn(t, node)
+	consumer.Declare("jobs", nil)
+	body := strings.Repeat(".", 1_000_000)
+	sent, reason := publishUntilBlocked(publisher, message("jobs", []byte(body)))
+	t.Logf("%s after %d MB", reason, sent)
+	deliveries := consumer.Subscribe("jobs")
+	for range sent {
+		must(t, consumer.Receive(deliveries, body, false).Ack(false))
+	}
+	publisher.await(wire.ConnectionUnblockedID)
+}
+
+// The cgroup's files are stand-ins, for both versions, so nothing enforces the limit.
+func TestLargeTheBudgetFollowsTheCgroup(t *testing.T) {
+	const limit = 500_000_000
+	cluster := harness.New(t, harness.Config{})
+	node := cluster.Nodes[0]
+	inOwnMounts(t, node, fmt.Sprintf(`mount -t tmpfs cgroups /sys/fs/cgroup; cd /sys/fs/cgroup
+		v1=memory$(sed -n "s/^[0-9]*:memory://p" /proc/self/cgroup); v2=.$(sed -n "s/^0:://p" /proc/self/cgroup)
+		mkdir -p $v1 $v2; touch $v1/memory.stat; echo %d | tee $v1/memory.limit_in_bytes > $v2/memory.max`, limit))
+	cluster.Start()
+	must(t, differs(metric(t, node, "rabbitmq_resident_memory_limit_bytes"), 0.4*limit))
 }

@@ -4,6 +4,7 @@
 package faults_test
 
 import (
+	"flag"
 	"fmt"
 	"net/http"
 	"regexp"
@@ -21,6 +22,15 @@ var (
 	must    = traffic.Must
 	connect = traffic.Connect
 )
+
+// Most cases wait for a node's timers, so more run at once than there may be cores. A flag still wins.
+func TestMain(m *testing.M) {
+	harness.Main(m, func(t harness.T) {
+		if err := flag.Set("test.parallel", "6"); err != nil {
+			t.Fatalf("%v", err)
+		}
+	})
+}
 
 func start(t *testing.T, size int, args ...string) *harness.Cluster {
 	t.Parallel()
