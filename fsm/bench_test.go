@@ -186,7 +186,7 @@ func BenchmarkBacklog(b *testing.B) {
 					w.fill("a publish "+bench.publish, messages)
 					used := heapInUse() - before
 					for _, entry := range w.log.entries {
-						used -= int64(cap(entry))
+						used -= int64(cap(bytes.Clone(entry))) // A clone shows how far the allocator rounds up.
 					}
 					b.ReportMetric(float64(used)/float64(messages), "B/msg")
 					w.report(b, "fill", messages)
