@@ -58,6 +58,9 @@ func messagesPage(r *request) (*page, error) {
 	if err != nil {
 		return nil, err
 	}
+	if r.isRefresh() { // Only the heading is kept current, so no body need be read.
+		return r.queueHeading(q).with("messages", messagesView{Queue: q}), nil
+	}
 	number := min(r.pageNumber(), int(q.Ready-1)/messagesPerPage+1)
 	offset := (number - 1) * messagesPerPage
 	messages, err := r.actor.Peek(q.VHost, q.Name, offset, messagesPerPage)

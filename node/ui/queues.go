@@ -47,7 +47,7 @@ func (r *request) queueHeading(q manage.Queue) *page {
 		Tabs: []link{{Label: "Summary", URL: to("/queue")}},
 	}
 	mayRead := r.actor.Allows(q.VHost, access.Read, q.Name)
-	if mayRead {
+	if mayRead && (q.Owner == nil || q.Owner.Client.User == r.actor.Name() || r.actor.IsAdministrator()) {
 		p.Tabs = append(p.Tabs, link{Label: "Messages", URL: to("/queue/messages")})
 	}
 	if r.actor.Allows(q.VHost, access.Write, "") {

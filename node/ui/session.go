@@ -19,6 +19,7 @@ import (
 
 const (
 	sessionLifetime = 12 * time.Hour
+	doubtInterval   = 200 * time.Millisecond
 	maxLoginSize    = 64 << 10
 )
 
@@ -79,8 +80,18 @@ func (r *request) authenticate() *manage.Actor {
 	if actor := r.holderOf(cookie.Value); actor != nil {
 		return actor
 	}
+	if now := time.Now(); now.Unix() >= claimOf(cookie.Value).expires || !r.mayDoubt(now) {
+		return nil
+	}
 	r.service.CatchUp(r.Context()) // The user or the password may be newer than this replica.
 	return r.holderOf(cookie.Value)
+}
+
+// mayDoubt rations catching up for the sake of a bad cookie: anyone can send one, and each time
+// costs the cluster a log entry.
+func (s *server) mayDoubt(now time.Time) bool {
+	slot := now.UnixNano() / int64(doubtInterval)
+	return s.lastDoubt.Swap(slot) != slot
 }
 
 func (r *request) holderOf(cookie string) *manage.Actor {

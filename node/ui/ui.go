@@ -11,6 +11,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/url"
+	"sync/atomic"
 
 	"warren/fsm/refusal"
 	"warren/node/manage"
@@ -74,13 +75,14 @@ var dialogs = map[string]func(*request) (*dialog, error){
 }
 
 type server struct {
-	service *manage.Service
-	log     *slog.Logger
+	service   *manage.Service
+	log       *slog.Logger
+	lastDoubt atomic.Int64
 }
 
 // New returns the handler of the UI, to be mounted at the root.
 func New(service *manage.Service, log *slog.Logger) http.Handler {
-	s := &server{service, log}
+	s := &server{service: service, log: log}
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /static/{file}", serveAsset)
 	mux.Handle("GET /login", s.public(showLogin))

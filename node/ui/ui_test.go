@@ -34,6 +34,13 @@ func TestCookieHoldsOnlyAsSealed(t *testing.T) {
 	}
 }
 
+func TestBadCookiesAreRationed(t *testing.T) {
+	s, now := new(server), time.Unix(1000, 0)
+	if !s.mayDoubt(now) || s.mayDoubt(now.Add(doubtInterval/2)) || !s.mayDoubt(now.Add(doubtInterval)) {
+		t.Error("want one catching up in each interval")
+	}
+}
+
 func TestBodyFormats(t *testing.T) {
 	deep := strings.Repeat("[", 5000) + strings.Repeat("]", 5000)
 	for _, c := range []struct {
