@@ -175,3 +175,20 @@ func TestAFullSourceWaitsUntilItsCommandsAreSent(t *testing.T) {
 		}
 	})
 }
+
+func TestAWideFanOutHoldsPublishersBackSooner(t *testing.T) {
+	r := newRecorder(t)
+	r.fillFlight()
+	s := r.source()
+	s.Submit(commands(64<<10, 1))
+	if s.lackOfRoom(true) != nil {
+		t.Fatal("a publisher was held up with little waiting")
+	}
+	r.batcher.adapt(100, 10_000)
+	if s.lackOfRoom(true) == nil {
+		t.Error("a publisher may go on with millions of enqueues waiting")
+	}
+	if s.lackOfRoom(false) != nil {
+		t.Error("a consumer was held up")
+	}
+}
