@@ -19,6 +19,9 @@ import (
 // maxMessageSizeLimit keeps the largest transaction within what one log entry can hold.
 const maxMessageSizeLimit = 60 << 20
 
+// minMemoryLimit catches a missing unit, which would block publishers for good.
+const minMemoryLimit = 16 << 20
+
 // clusterNamePrefix and the founder's name make a new cluster's name.
 const clusterNamePrefix = "warren@"
 
@@ -50,6 +53,8 @@ func (c *Config) validate() error {
 	switch {
 	case c.MaxMessageSize < 1 || c.MaxMessageSize > maxMessageSizeLimit:
 		return fmt.Errorf("--max-message-size must be between 1 byte and %d MiB", maxMessageSizeLimit>>20)
+	case c.Limits.Memory != 0 && c.Limits.Memory < minMemoryLimit:
+		return fmt.Errorf("--memory-limit must be at least %d MiB; give a unit, as in 512MiB", minMemoryLimit>>20)
 	case c.DefaultUser != "" && c.DefaultPassword == "":
 		return errors.New("a default user needs a password: set WARREN_DEFAULT_PASS")
 	case c.Cluster.Name == "" || c.DefaultVHost == "":

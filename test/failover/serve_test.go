@@ -34,6 +34,8 @@ func TestServeRefusesBadSettings(t *testing.T) {
 		"malformed number":       {args: []string{"--bootstrap-expect", "three"}, cause: "three"},
 		"malformed variable":     {env: []string{"WARREN_BOOTSTRAP_EXPECT=three"}, cause: "WARREN_BOOTSTRAP_EXPECT"},
 		"malformed address":      {args: []string{"--amqp-addr", "127.0.0.1:port"}, cause: "port"},
+		"fraction for a size":    {args: []string{"--disk-free-limit", "1.5"}, cause: "fraction"},
+		"memory without a unit":  {args: []string{"--memory-limit", "512"}, cause: "unit"},
 		"short secret":           {env: []string{secret + "=short"}, cause: "16"},
 		"peers without a secret": {args: []string{"--join", "127.0.0.1:1"}, cause: secret},
 	} {

@@ -3,9 +3,12 @@ package serve
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
+	"strconv"
+	"strings"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
@@ -130,6 +133,10 @@ func (s *size) String() string {
 }
 
 func (s *size) Set(text string) error {
+	// RabbitMQ takes fractions of the memory here, which would silently round to a byte or none.
+	if _, err := strconv.ParseFloat(text, 64); err == nil && strings.Contains(text, ".") {
+		return errors.New("want a size such as 512MiB or 2GB, not a fraction of the memory")
+	}
 	n, err := humanize.ParseBytes(text)
 	if err != nil {
 		return fmt.Errorf("want a size such as 512MiB or 2GB: %w", err)
