@@ -33,9 +33,7 @@ func rootCommand() *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(bench.Command())
-	root.AddCommand(migrate.Command())
-	root.AddCommand(serve.Command())
+	cli.AddGroup(root, "Run", serve.Command(), migrate.Command(), bench.Command())
 	cli.AddTo(root)
 	return root
 }

@@ -16,19 +16,21 @@ import (
 	"warren/node/version"
 )
 
+// AddGroup adds commands to root, under a heading of its help.
+func AddGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
+	root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
+	for _, cmd := range commands {
+		cmd.GroupID = title
+		root.AddCommand(cmd)
+	}
+}
+
 // AddTo adds the admin commands to root.
 func AddTo(root *cobra.Command) {
-	group := func(title string, commands ...*cobra.Command) {
-		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
-		for _, cmd := range commands {
-			cmd.GroupID = title
-			root.AddCommand(cmd)
-		}
-	}
-	group("Inspect and configure", statusCommand(), queuesCommand(), exchangesCommand(), bindingsCommand(),
+	AddGroup(root, "Inspect and configure", statusCommand(), queuesCommand(), exchangesCommand(), bindingsCommand(),
 		connectionsCommand(), usersCommand(), vhostsCommand(), permissionsCommand(), policiesCommand(), definitionsCommand())
-	group("Messages", publishCommand(), getCommand(), peekCommand(), redriveCommand(), purgeCommand())
-	group("Look after a cluster", clusterCommand(), readyCommand(), backupCommand(), restoreCommand())
+	AddGroup(root, "Messages", publishCommand(), getCommand(), peekCommand(), redriveCommand(), purgeCommand())
+	AddGroup(root, "Look after a cluster", clusterCommand(), readyCommand(), backupCommand(), restoreCommand())
 	root.AddCommand(versionCommand())
 	root.Version = version.Version
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {

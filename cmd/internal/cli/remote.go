@@ -116,7 +116,7 @@ func (r *remote) advise(err error) error {
 	case apiclient.HasStatus(err, http.StatusUnauthorized), apiclient.HasStatus(err, http.StatusForbidden):
 		return fmt.Errorf("refused as user %q: %w; check --user and the password, and the user's tags and permissions", r.api.User, err)
 	case apiclient.HasStatus(err, http.StatusServiceUnavailable):
-		return fmt.Errorf("%w; see 'warren cluster status', or try another node with --url", err)
+		return fmt.Errorf("%w; see 'warren status' for alarms and nodes that are down, or try another node with --url", err)
 	}
 	return err
 }
