@@ -132,7 +132,7 @@ func TestAMessageKeepsItsPropertiesAndKeyAndIsNotCopiedAgain(t *testing.T) {
 	}
 	must(m.source.PublishWithDeferredConfirm("amq.direct", key, false, false, sent)).Wait()
 
-	m.run(0, "Moved 1 messages")
+	m.run(0, "Moved 1 message.")
 	d, ok, err := m.landed.Get(m.queue, true)
 	got := amqp.Publishing{
 		Headers: d.Headers, ContentType: d.ContentType, DeliveryMode: d.DeliveryMode, Priority: d.Priority, CorrelationId: d.CorrelationId,
@@ -225,7 +225,7 @@ func TestTheTargetsLoginSurvivesTheImport(t *testing.T) {
 		Args: []string{"migrate", "--messages", "--queue", m.queue},
 		Env:  []string{"WARREN_FROM=" + m.from, "WARREN_TO=" + to.String()},
 	})
-	if p.Wait() != 0 || !strings.Contains(p.Output(), "Moved 1 messages") || strings.Contains(p.Output(), "ss/word") {
+	if p.Wait() != 0 || !strings.Contains(p.Output(), "Moved 1 message.") || strings.Contains(p.Output(), "ss/word") {
 		t.Error(p.Output())
 	}
 }

@@ -44,8 +44,9 @@ func (m *migration) copyDefinitions(ctx context.Context) (*adminpb.Definitions, 
 			return nil, fmt.Errorf("importing into %s: %w", m.target.api.URL(), err)
 		}
 	}
-	m.say("%s %d virtual hosts, %d users, %d policies, %d exchanges, %d queues and %d bindings.", m.tense("Imported", "Would import"),
-		len(d.Vhosts), len(d.Users), len(d.Policies), len(d.Exchanges), len(d.Queues), len(d.Bindings))
+	m.say("%s %s, %s, %s, %s, %s and %s.", m.tense("Imported", "Would import"),
+		counted(len(d.Vhosts), "virtual host"), counted(len(d.Users), "user"), counted(len(d.Policies), "policy"),
+		counted(len(d.Exchanges), "exchange"), counted(len(d.Queues), "queue"), counted(len(d.Bindings), "binding"))
 	if kept {
 		m.say("Note: user '%s' keeps its password and tags at the target, since this command logs in as it", m.target.api.User)
 	}

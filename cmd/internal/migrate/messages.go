@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
+
 	"warren/amqpwire"
 	"warren/cmd/internal/amqpclient"
 	"warren/proto/adminpb"
@@ -61,14 +63,14 @@ func (m *migration) moveMessages(ctx context.Context, queues []*adminpb.Queue) e
 		moved, err := m.moveQueue(ctx, label, q.Name, controlFor(m.source.amqpURL(q.Vhost)), controlFor(m.target.amqpURL(q.Vhost)))
 		if total += moved; err != nil {
 			failed++
-			m.say("%s: stopped after %d messages: %v%s", label, moved, err, advice(err))
+			m.say("%s: stopped after %s: %v%s", label, counted(moved, "message"), err, advice(err))
 		}
 	}
 	for _, c := range controls {
 		c.close()
 	}
 
-	m.say("%s %d messages.", m.tense("Moved", "Would move"), total)
+	m.say("%s %s.", m.tense("Moved", "Would move"), counted(total, "message"))
 	switch {
 	case ctx.Err() != nil:
 		return errors.New("interrupted; run the command again to move the rest")
@@ -86,7 +88,7 @@ func (m *migration) moveQueue(ctx context.Context, label, queue string, source, 
 	case status.ConsumerCount > 0:
 		return 0, fmt.Errorf("it has %d consumers at the source, which may hold messages; stop them first", status.ConsumerCount)
 	case m.dryRun:
-		m.say("%s: %d messages", label, status.MessageCount)
+		m.say("%s: %s", label, counted(status.MessageCount, "message"))
 		return uint64(status.MessageCount), nil
 	}
 
@@ -112,6 +114,10 @@ func (m *migration) moveQueue(ctx context.Context, label, queue string, source, 
 		err = errors.New("messages are still arriving at the source; stop its publishers and run again")
 	}
 	return t.moved.Load(), err
+}
+
+func counted[N int | uint32 | uint64](n N, noun string) string {
+	return english.Plural(int(n), noun, "")
 }
 
 func (m *migration) withProgress(work func() error, describe func() string) error {
