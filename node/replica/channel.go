@@ -125,6 +125,8 @@ const (
 	getsPerCommit = 256
 	// Get returns fewer messages than asked for rather than hold more than this.
 	maxFetchedBytes = 128 << 20
+	// fetchedOverhead is what even an empty message costs on its way to the caller.
+	fetchedOverhead = 1 << 10
 )
 
 // Get takes up to count messages from the head of a queue and settles them.
@@ -172,7 +174,7 @@ func (r *Replica) fetch(ctx context.Context, ch *ownChannel, queue string, count
 		} else if err != nil {
 			return nil, err
 		}
-		fetched, size = append(fetched, f), size+len(f.Message.Properties)+len(f.Message.Body)
+		fetched, size = append(fetched, f), size+fetchedOverhead+len(f.Message.Properties)+len(f.Message.Body)
 		ch.lastSeen = effect.Delivery.Tag
 	}
 	return fetched, nil
