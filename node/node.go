@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"warren/cluster"
+	"warren/cluster/liblog"
 	"warren/node/amqp"
 	"warren/node/auth"
 	"warren/node/definitions"
@@ -117,6 +118,7 @@ func (n *node) serveClients(ctx, stop context.Context) error {
 	server := &amqp.Server{
 		Replica: n.replica, Auth: n.auth, MaxMessageSize: n.config.MaxMessageSize, Logger: n.config.Logger,
 		MaxConnections: sockets.Connections, MaxLogins: sockets.Logins,
+		Mistakes:       liblog.NewThrottle(n.config.Logger, time.Second),
 		MaxUncommitted: int64(n.monitor.Usage().MemoryLimit / 4),
 	}
 	var listeners sync.WaitGroup

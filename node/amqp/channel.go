@@ -1,6 +1,7 @@
 package amqp
 
 import (
+	"log/slog"
 	"strings"
 	"sync/atomic"
 
@@ -87,6 +88,15 @@ func (ch *channel) react(e *fsm.Effect) {
 
 func (ch *channel) endsConnection(f *fsm.Failure) bool {
 	return ch.number == 0 || f.Err.Code.ClosesConnection()
+}
+
+func (ch *channel) logFailure(f *fsm.Failure) {
+	c := ch.conn
+	if f.Err.Code == amqpwire.NotFound && (f.Cause == amqpwire.QueueDeclareID || f.Cause == amqpwire.ExchangeDeclareID) {
+		return // A passive declare is how clients ask whether something exists.
+	}
+	c.server.Mistakes.Log(slog.LevelWarn, "channel closed",
+		"client", c.socket.RemoteAddr(), "user", c.client.user, "channel", ch.number, "reason", f.Err)
 }
 
 func (ch *channel) handleFrame(frame amqpwire.Frame, id amqpwire.MethodID) error {

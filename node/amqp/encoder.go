@@ -98,6 +98,7 @@ func (e *encoder) encode(out *output) {
 		}
 	case fsm.Fail:
 		if f := out.Detail.(*fsm.Failure); !ch.endsConnection(f) {
+			ch.logFailure(f)
 			e.method(ch.number, &amqpwire.ChannelClose{
 				ReplyCode: f.Err.Code, ReplyText: f.Err.Text, ClassID: f.Cause.Class(), MethodID: f.Cause.Method(),
 			})

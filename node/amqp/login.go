@@ -44,7 +44,7 @@ func (c *connection) login(deadline time.Time, mechanism, response string) error
 	if errors.Is(err, auth.ErrBusy) {
 		return err // Hanging up lets the client try again.
 	}
-	c.server.Logger.Warn("login refused", "client", c.socket.RemoteAddr(), "user", c.client.user[:min(len(c.client.user), 255)], "reason", err)
+	c.server.Auth.LogRefusal(c.socket.RemoteAddr().String(), c.client.user, err)
 	if !c.client.can("authentication_failure_close") {
 		return err
 	}

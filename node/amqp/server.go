@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"warren/amqpwire"
+	"warren/cluster/liblog"
 	"warren/node/auth"
 	"warren/node/replica"
 )
@@ -27,6 +28,7 @@ type Server struct {
 	MaxConnections int
 	MaxLogins      int // Clients that have yet to log in.
 	Logger         *slog.Logger
+	Mistakes       *liblog.Throttle // For those that a client can repeat as fast as it likes.
 
 	door door
 

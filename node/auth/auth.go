@@ -16,6 +16,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"warren/cluster/liblog"
 	"warren/fsm/access"
 	"warren/proto/adminpb"
 )
@@ -48,9 +49,10 @@ type fingerprint [sha256.Size]byte
 
 // Authenticator checks logins. It is safe for concurrent use.
 type Authenticator struct {
-	state func() *access.State
-	log   *slog.Logger
-	key   []byte // Keeps fingerprints useless outside this process.
+	state    func() *access.State
+	log      *slog.Logger
+	refusals *liblog.Throttle
+	key      []byte // Keeps fingerprints useless outside this process.
 
 	verified    sync.Map // User name to the fingerprint of its last good login.
 	lastWarning atomic.Int64
@@ -79,12 +81,19 @@ type attempt struct {
 // New returns an Authenticator of the users in whatever state is current.
 func New(state func() *access.State, log *slog.Logger) *Authenticator {
 	return &Authenticator{
-		state: state,
-		log:   log,
-		key:   []byte(rand.Text()),
-		lines: map[string]*line{},
-		slot:  make(chan struct{}, 1),
+		state:    state,
+		log:      log,
+		refusals: liblog.NewThrottle(log, time.Second),
+		key:      []byte(rand.Text()),
+		lines:    map[string]*line{},
+		slot:     make(chan struct{}, 1),
 	}
+}
+
+// LogRefusal records that a client could not log in.
+func (a *Authenticator) LogRefusal(client, user string, reason error) {
+	const longestName = 255
+	a.refusals.Log(slog.LevelWarn, "login refused", "client", client, "user", user[:min(len(user), longestName)], "reason", reason)
 }
 
 // Password checks a login by password, from a loopback address or not.

@@ -93,6 +93,7 @@ func (s *Service) Login(r *http.Request, user, password string) (*Actor, error) 
 		}
 	}
 	if err != nil {
+		s.config.Auth.LogRefusal(r.RemoteAddr, user, err)
 		return nil, err
 	}
 	return s.As(user)

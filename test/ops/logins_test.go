@@ -159,3 +159,16 @@ func TestNoSecretReachesALogAMetricOrAnError(t *testing.T) {
 	contains(t, node.Output(), "a password was reset", "refused")
 	lacks(t, said.String()+node.Output(), marker, "$2a$", base64.StdEncoding.EncodeToString([]byte("admin:first-s3cr3t")))
 }
+
+func TestClientsMistakesAreLogged(t *testing.T) {
+	t.Parallel()
+	node := harness.Start(t, harness.Config{}).Nodes[0]
+	status, _, err := fetch(plain, "http://nobody:wrong@"+node.HTTPAddr+"/api/whoami")
+	must(t, err)
+	equal(t, "the status", status, http.StatusUnauthorized)
+	awaitLog(t, node, "user=nobody")
+
+	_, err = channel(t, node.URL()).QueuePurge("mistyped", false)
+	refused(t, "purging a missing queue", err)
+	awaitLog(t, node, "no queue 'mistyped'")
+}
