@@ -28,7 +28,9 @@ const shownViolations = 20
 
 func TestShort(t *testing.T) {
 	plan := script(kill, partition, wipe, freeze, terminate, damage, killAll, resize, resize)
-	keepsPromise(t, 3, plan)
+	if seen := keepsPromise(t, 3, plan); seen.counts["snapshots installed"] == 0 {
+		t.Error("no node caught up by a snapshot")
+	}
 }
 
 func TestChaos(t *testing.T) {
@@ -48,7 +50,7 @@ func TestChaos(t *testing.T) {
 	}
 }
 
-func keepsPromise(t *testing.T, size int, plan []round) {
+func keepsPromise(t *testing.T, size int, plan []round) *census {
 	began := time.Now()
 	r := startRun(t, harness.PatchedBinary(t, "chaos", miniature...), size)
 	r.awaitReclaiming()
@@ -63,6 +65,7 @@ func keepsPromise(t *testing.T, size int, plan []round) {
 		t.Error(v)
 	}
 	t.Logf("%d violations in %+v\nfaults: %v\nseen: %v", len(violations), r.load.history.Totals(), r.struck, r.census.counts)
+	return r.census
 }
 
 func TestSabotage(t *testing.T) {
