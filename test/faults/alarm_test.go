@@ -50,6 +50,7 @@ func TestAClientThatDiesWhileBlockedIsNoticed(t *testing.T) {
 	awaitMetric(t, node, "warren_publishers_blocked", 1)
 	s := logIn(t, node)
 	s.write(method(1, &wire.QueueDeclare{Queue: "private", Exclusive: true}))
+	s.await(wire.QueueDeclareOkID)
 	s.repeat(message("private", make([]byte, 1000)))
 	s.await(wire.ConnectionBlockedID)
 	must(t, differs(metric(t, node, "rabbitmq_queues"), 1))
