@@ -69,6 +69,11 @@ func (l *lobby) Visit(ctx context.Context, question *clusterpb.Opaque) (*cluster
 	return peerServer{g: l.g}.Ask(ctx, question)
 }
 
+// RefusalError is the leader's reason for not doing what it was asked. Asking again will not help.
+type RefusalError string
+
+func (e RefusalError) Error() string { return string(e) }
+
 // askLeader makes a call on whoever leads, until one of them gives a verdict.
 func askLeader[Req, Resp any](
 	ctx context.Context, g *Group, req Req,
@@ -89,7 +94,7 @@ func askLeader[Req, Resp any](
 		case codes.OK:
 			return resp, nil
 		case codes.FailedPrecondition:
-			return resp, errors.New(status.Convert(err).Message())
+			return resp, RefusalError(status.Convert(err).Message())
 		}
 		pause(ctx, 50*time.Millisecond, news)
 	}

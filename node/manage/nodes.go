@@ -3,6 +3,7 @@ package manage
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"io"
 	"os"
 	"runtime"
@@ -161,7 +162,11 @@ func (a *Actor) RemoveNode(ctx context.Context, name string) error {
 	if !slices.ContainsFunc(a.service.Members(), func(m Member) bool { return m.Name == name }) {
 		return refusal.Missing("no node '%s'", name)
 	}
-	return a.service.replica.Group().Remove(ctx, name)
+	err := a.service.replica.Group().Remove(ctx, name)
+	if refused, ok := errors.AsType[cluster.RefusalError](err); ok {
+		return refusal.Field("name", "%v", refused)
+	}
+	return err
 }
 
 // Backup writes all of the cluster's state, messages included.

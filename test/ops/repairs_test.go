@@ -159,3 +159,11 @@ func TestRotatingTheSecretWithoutDowntime(t *testing.T) {
 	equal(t, "the queue", drain(t, channel(t, c.Nodes[2].URL()), "jobs"), strings.Join(sent, " "))
 	shell{t: t, stdin: "x"}.with("WARREN_CLUSTER_SECRET="+retired).fails("secret", "users", "reset-password", "guest", "--node", c.Nodes[0].ClusterAddr)
 }
+
+func TestTheLastNodeCannotBeRemoved(t *testing.T) {
+	t.Parallel()
+	status, reply, err := shared.Request(http.MethodDelete, "/api/cluster/nodes/"+shared.Name, "")
+	must(t, err)
+	equal(t, "the status", status, http.StatusBadRequest)
+	contains(t, string(reply), "would leave no majority")
+}

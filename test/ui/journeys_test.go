@@ -228,3 +228,9 @@ func TestBrowserAdministersPoliciesAndDefinitions(t *testing.T) {
 func (w *tenant) otherNode() *harness.Node {
 	return shared.Nodes[(slices.Index(shared.Nodes, w.node)+1)%len(shared.Nodes)]
 }
+
+// get returns the API's JSON about something.
+func (w *tenant) get(segments ...string) string {
+	w.t.Helper()
+	return string(api(w.t, w.node, http.MethodGet, nil, segments...))
+}

@@ -83,12 +83,6 @@ func (w *tenant) put(body object, segments ...string) {
 	api(w.t, w.node, http.MethodPut, body, segments...)
 }
 
-// get returns the API's JSON about something.
-func (w *tenant) get(segments ...string) string {
-	w.t.Helper()
-	return string(api(w.t, w.node, http.MethodGet, nil, segments...))
-}
-
 func (w *tenant) permit(configure, write, read string) {
 	w.t.Helper()
 	w.put(object{"configure": configure, "write": write, "read": read}, "permissions", w.name, w.name)
