@@ -113,4 +113,3 @@ func undisturbed(t *testing.T, nodes []*harness.Node) (check func()) {
 		}
 	}
 }
-
