@@ -23,6 +23,8 @@ const (
 	maxBatchEnqueues = 1 << 16
 	// restingBatchBytes is the budget after small entries, when the fan-out to come is unknown.
 	restingBatchBytes = 128 << 10
+	// minShareBytes keeps a turn worth taking when very many sources wait.
+	minShareBytes = 4 << 10
 
 	// maxBackoff is how often the wait before a resend doubles.
 	maxBackoff = 3
@@ -210,32 +212,39 @@ func (b *batcher) send() {
 	}
 }
 
-// seal makes a batch, taking up to one buffer from each source in turn.
+// seal makes a batch, giving each source in turn an equal share of it.
 func (b *batcher) seal(sequence uint64) []byte {
-	parts, spent := b.parts[:0], b.spent[:0]
 	for room := int(b.budget.Load()); room > 0 && len(b.turns) > 0; {
 		s := b.turns[0]
+		share := min(room, max(minShareBytes, room/len(b.turns)))
 		b.turns[0], b.turns = nil, b.turns[1:]
-
-		buffer := s.buffers[0]
-		part := command.Prefix(buffer[s.taken:], room)
-		parts = append(parts, part)
-		if s.taken += len(part); s.taken == len(buffer) {
-			spent = append(spent, buffer)
-			s.buffers[0], s.buffers, s.taken = nil, s.buffers[1:], 0
-		}
-		room -= len(part)
-		b.waitingBytes -= len(part)
-		if s.bytes -= len(part); s.bytes > 0 {
+		room -= b.take(s, share)
+		if s.bytes > 0 {
 			b.turns = append(b.turns, s)
 		}
 	}
-	batch := command.EncodeBatch(b.epoch, sequence, parts...)
-	for _, buffer := range spent {
+	batch := command.EncodeBatch(b.epoch, sequence, b.parts...)
+	for _, buffer := range b.spent {
 		buffers.Release(buffer)
 	}
-	clear(parts)
-	clear(spent)
-	b.parts, b.spent = parts, spent
+	clear(b.parts)
+	clear(b.spent)
+	b.parts, b.spent = b.parts[:0], b.spent[:0]
 	return batch
+}
+
+// take moves a source's commands to b.parts, up to the one that reaches share, and returns their size.
+func (b *batcher) take(s *Source, share int) (size int) {
+	for size < share && len(s.buffers) > 0 {
+		buffer := s.buffers[0]
+		part := command.Prefix(buffer[s.taken:], share-size)
+		b.parts, size = append(b.parts, part), size+len(part)
+		if s.taken += len(part); s.taken == len(buffer) {
+			b.spent = append(b.spent, buffer)
+			s.buffers[0], s.buffers, s.taken = nil, s.buffers[1:], 0
+		}
+	}
+	s.bytes -= size
+	b.waitingBytes -= size
+	return size
 }

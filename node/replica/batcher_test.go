@@ -85,9 +85,12 @@ func TestAFloodDoesNotDelayAnotherSource(t *testing.T) {
 	for range 100 {
 		flood.Submit(commands(restingBatchBytes/2, 1))
 	}
-	r.source().Submit(commands(10, 2))
+	acks := r.source()
+	for range 3 {
+		acks.Submit(commands(10, 2))
+	}
 	r.batcher.applied(1, 0, 10, 1)
-	if got := r.handles(2); !slices.Equal(got, []command.Handle{1, 2, 1}) {
+	if got := r.handles(2); !slices.Equal(got, []command.Handle{1, 2, 2, 2, 1}) {
 		t.Errorf("the next batch holds %v", got)
 	}
 }
