@@ -189,7 +189,7 @@ func TestWipingEveryNodeInTurnLosesNothing(t *testing.T) {
 	for _, node := range append([]*harness.Node{leader}, traffic.Others(cluster, leader)...) {
 		node.Wipe()
 		node.Restart()
-		contains(t, node.Output(), "has caught up")
+		node.WaitLogged("has caught up")
 		awaitMembers(t, cluster.Nodes...)
 	}
 	for _, node := range cluster.Nodes {

@@ -140,3 +140,14 @@ func (n *Node) get(path string) ([]byte, error) {
 	}
 	return reply, err
 }
+
+// WaitLogged waits until the node's latest run has logged some text.
+func (n *Node) WaitLogged(text string) {
+	n.cluster.t.Helper()
+	Eventually(n.cluster.t, n.Name+"'s log", func() error {
+		if !strings.Contains(n.Output(), text) {
+			return fmt.Errorf("it has no %q", text)
+		}
+		return nil
+	})
+}

@@ -84,7 +84,7 @@ func TestGuestLogsInFromLoopbackOnly(t *testing.T) {
 	must(t, err)
 	equal(t, "the status", status, http.StatusUnauthorized)
 	contains(t, string(reply), "warren users add", "WARREN_DEFAULT_USER")
-	awaitLog(t, node, "warren users add")
+	node.WaitLogged("warren users add")
 
 	for host, want := range map[string]int{"localhost:15672": http.StatusOK, "mq.example": http.StatusUnauthorized} {
 		request, err := http.NewRequest(http.MethodGet, "http://guest:guest@"+shared.HTTPAddr+"/api/whoami", nil)
@@ -166,9 +166,9 @@ func TestClientsMistakesAreLogged(t *testing.T) {
 	status, _, err := fetch(plain, "http://nobody:wrong@"+node.HTTPAddr+"/api/whoami")
 	must(t, err)
 	equal(t, "the status", status, http.StatusUnauthorized)
-	awaitLog(t, node, "user=nobody")
+	node.WaitLogged("user=nobody")
 
 	_, err = channel(t, node.URL()).QueuePurge("mistyped", false)
 	refused(t, "purging a missing queue", err)
-	awaitLog(t, node, "no queue 'mistyped'")
+	node.WaitLogged("no queue 'mistyped'")
 }

@@ -220,13 +220,3 @@ func rejectHead(t *testing.T, ch *amqp.Channel, queue string, requeue bool) {
 	_, err = ch.QueueDeclarePassive(queue, true, false, false, false, nil)
 	must(t, err)
 }
-
-func awaitLog(t *testing.T, n *harness.Node, want string) {
-	t.Helper()
-	harness.Eventually(t, n.Name+"'s log", func() error {
-		if !strings.Contains(n.Output(), want) {
-			return fmt.Errorf("it has no %q", want)
-		}
-		return nil
-	})
-}
