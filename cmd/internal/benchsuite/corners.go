@@ -10,6 +10,7 @@ import (
 // A corner is a less common load, which runs at two sizes.
 type corner struct {
 	row
+	spoils bool // It leaves too much behind for its nodes to serve another row.
 	sizes  [2]int
 	change func(w *workload, size int)
 	custom func(size int) measurement // In place of change.
@@ -41,9 +42,9 @@ var corners = []corner{
 	{row: row{name: "channels"}, sizes: [2]int{100, 1000}, change: func(w *workload, n int) { w.Publishers, w.Channels, w.Window = n, n, 10 }},
 	{row: row{name: "no-confirms"}, sizes: [2]int{1, 10}, change: func(w *workload, n int) { w.Publishers, w.Window = n, 0 }},
 	{row: row{name: "auto-ack"}, sizes: [2]int{1, 10}, change: func(w *workload, n int) { w.Consumers, w.AutoAck, w.Prefetch = n, true, 0 }},
-	{row: row{name: "topic-bindings", spoils: true}, sizes: [2]int{10_000, 100_000}, change: bindings("topic")},
-	{row: row{name: "headers-bindings", spoils: true}, sizes: [2]int{10_000, 100_000}, change: bindings("headers")},
-	{row: row{name: "fanout", spoils: true}, sizes: [2]int{100, 1000}, change: func(w *workload, n int) {
+	{row: row{name: "topic-bindings"}, spoils: true, sizes: [2]int{10_000, 100_000}, change: bindings("topic")},
+	{row: row{name: "headers-bindings"}, spoils: true, sizes: [2]int{10_000, 100_000}, change: bindings("headers")},
+	{row: row{name: "fanout"}, spoils: true, sizes: [2]int{100, 1000}, change: func(w *workload, n int) {
 		w.Exchange, w.Queues, w.Consumers, w.Channels, w.Window, w.Prefetch = "fanout", n, n, 100, 10_000/n, 100
 	}},
 	{row: row{name: "priorities", figures: backlogFigures}, sizes: backlogSizes, change: func(w *workload, n int) { w.Backlog, w.Priorities = n, 10 }},
@@ -87,6 +88,7 @@ func (c corner) rowAt(size int) row {
 	if figures == nil {
 		figures = want(rate)
 	}
+	r.shares = !c.spoils
 	r.name, r.classicToo, r.figures = fmt.Sprintf("%s-%d", c.name, size), true, nil
 	for _, f := range figures {
 		r.figures = append(r.figures, f.times(1))

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"maps"
 	"os"
 	"os/signal"
 	"strings"
@@ -72,13 +71,12 @@ func (s *settings) run(ctx context.Context) error {
 		}
 	}
 
-	var failures []error
+	var runners []*runner
 	for _, b := range brokers {
-		r := &runner{settings: s, broker: b, results: results{}}
-		failures = append(failures, r.runAll(ctx, rows))
-		maps.Copy(all, r.results)
+		runners = append(runners, &runner{settings: s, broker: b, results: all})
 	}
-	return errors.Join(append(failures, s.report(rows, all), all.warrenFailures(), context.Cause(ctx))...)
+	err = runAll(ctx, runners, rows)
+	return errors.Join(err, s.report(rows, all), all.warrenFailures(), context.Cause(ctx))
 }
 
 func (s *settings) brokers(ctx context.Context) ([]broker, error) {

@@ -15,8 +15,7 @@ type row struct {
 	measure measurement
 
 	oneNode    bool
-	fresh      bool // It measures memory, so nothing may have run on its nodes before.
-	spoils     bool // It leaves the nodes unfit for another row.
+	shares     bool // With other such rows, the nodes of a broker that is slow to start.
 	classicToo bool // RabbitMQ runs it again with classic queues.
 	warrenOnly bool // RabbitMQ lacks the feature.
 }
@@ -26,6 +25,11 @@ func (r row) nodes() int {
 		return 1
 	}
 	return 3
+}
+
+// weighs reports whether the row measures the nodes' memory.
+func (r row) weighs() bool {
+	return slices.ContainsFunc(r.figures, func(f figure) bool { return f.name == resident.name })
 }
 
 // A measurement runs a load, and records its figures in the trial.

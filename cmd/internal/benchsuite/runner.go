@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"time"
 )
 
@@ -47,46 +46,27 @@ type runner struct {
 	nodes   int
 }
 
-// runAll records each row's failure with its figures, and returns only what ends the run.
-func (r *runner) runAll(ctx context.Context, rows []row) (err error) {
-	defer func() { err = errors.Join(err, r.stop()) }()
-	for _, row := range schedule(rows) {
-		for _, column := range r.columns(row) {
-			if ctx.Err() != nil {
-				return nil
-			}
-			if err := r.run(ctx, row, column); err != nil {
-				return fmt.Errorf("%s, row %s: %w", column, row.name, err)
+// runAll takes each row through all brokers before the next, so that a machine whose speed drifts
+// favours none. It records each row's failure with its figures, and returns only what ends the run.
+func runAll(ctx context.Context, runners []*runner, rows []row) (err error) {
+	defer func() {
+		for _, r := range runners {
+			err = errors.Join(err, r.stop())
+		}
+	}()
+	for _, row := range rows {
+		for _, r := range runners {
+			for _, column := range r.columns(row) {
+				if ctx.Err() != nil {
+					return nil
+				}
+				if err := r.run(ctx, row, column); err != nil {
+					return fmt.Errorf("%s, row %s: %w", column, row.name, err)
+				}
 			}
 		}
 	}
 	return nil
-}
-
-// schedule orders rows so that a broker starts as seldom as may be: each start serves a row
-// that needs fresh nodes, then all that share, then one that spoils them.
-func schedule(rows []row) []row {
-	left, ordered := slices.Clone(rows), []row(nil)
-	take := func(nodes int, fresh, spoils bool) bool {
-		i := slices.IndexFunc(left, func(r row) bool { return r.nodes() == nodes && r.fresh == fresh && r.spoils == spoils })
-		if i >= 0 {
-			ordered = append(ordered, left[i])
-			left = slices.Delete(left, i, i+1)
-		}
-		return i >= 0
-	}
-	for len(left) > 0 {
-		nodes := left[0].nodes()
-		if take(nodes, true, true) {
-			continue
-		}
-		take(nodes, true, false)
-		for more := true; more; {
-			more = take(nodes, false, false)
-		}
-		take(nodes, false, true)
-	}
-	return ordered
 }
 
 func (r *runner) columns(row row) []string {
@@ -106,7 +86,7 @@ func (r *runner) run(ctx context.Context, row row, column string) error {
 		return err
 	}
 	t := &trial{settings: r.settings, cluster: r.cluster, queueType: "quorum"}
-	t.discarded = r.cluster.processes != nil && (row.spoils || !r.broker.slowStart)
+	t.discarded = r.cluster.processes != nil && (!row.shares || !r.broker.slowStart)
 	if column == classicColumn {
 		t.queueType = "classic"
 	}
@@ -130,7 +110,7 @@ func (r *runner) run(ctx context.Context, row row, column string) error {
 }
 
 func (r *runner) prepare(ctx context.Context, row row) (err error) {
-	if r.cluster != nil && r.nodes == row.nodes() && !row.fresh {
+	if r.cluster != nil && r.nodes == row.nodes() && row.shares {
 		return nil
 	}
 	if err := r.stop(); err != nil {

@@ -23,30 +23,26 @@ func TestRowsAreChosenByNamePatternAndGroup(t *testing.T) {
 	}
 }
 
-func TestSlowBrokerRestartsOnlyWhereARowNeedsIt(t *testing.T) {
-	var starts, running, used int
-	var spoiled bool
-	slow := broker{name: rabbitMQColumn, slowStart: true, start: func(_ context.Context, nodes int) (*cluster, error) {
-		starts, running, used, spoiled = starts+1, running+1, 0, false
-		return &cluster{urls: make([]string, nodes), processes: &processes{stop: func() error { running--; return nil }}}, nil
-	}}
-	rows := slices.Clone(mainRows)
-	for i, r := range rows {
-		rows[i].measure = func(_ context.Context, trial *trial) error {
-			if spoiled || r.fresh && used > 0 || len(trial.urls) != r.nodes() || running != 1 {
-				t.Errorf("%s ran on unfit nodes", r.name)
-			}
-			used, spoiled = used+1, r.spoils
-			return nil
+func TestBrokersTakeTurnsAndOnlyASlowOneSharesNodesBetweenCorners(t *testing.T) {
+	var events []string
+	var runners []*runner
+	for _, b := range []broker{{name: warrenColumn}, {name: rabbitMQColumn, slowStart: true}} {
+		b.start = func(_ context.Context, nodes int) (*cluster, error) {
+			events = append(events, "start "+b.name)
+			stop := func() error { events = append(events, "stop"); return nil }
+			return &cluster{urls: make([]string, nodes), processes: &processes{stop: stop}}, nil
 		}
+		runners = append(runners, &runner{settings: &settings{limit: time.Minute}, broker: b, results: results{}})
 	}
-	r := &runner{settings: &settings{limit: time.Minute}, broker: slow, results: results{}}
-	if err := r.runAll(t.Context(), rows); err != nil || len(r.results[rabbitMQColumn]) != len(rows) {
-		t.Fatalf("ran %d rows: %v", len(r.results[rabbitMQColumn]), err)
+	rows, _ := selectRows([]string{"1k", "rpc-*"})
+	for i, r := range rows {
+		rows[i].classicToo = false
+		rows[i].measure = func(context.Context, *trial) error { events = append(events, r.name); return nil }
 	}
-	// One start for each of the three rows that weigh memory, and one for the single node.
-	if starts != 4 || running != 0 {
-		t.Errorf("started %d times, and left %d running", starts, running)
+	want := "start Warren, 1k, stop, start RabbitMQ, 1k, stop, " +
+		"start Warren, rpc-1, stop, start RabbitMQ, rpc-1, start Warren, rpc-10, stop, rpc-10, stop"
+	if err := runAll(t.Context(), runners, rows); err != nil || strings.Join(events, ", ") != want {
+		t.Errorf("got %q, %v", events, err)
 	}
 }
 

@@ -27,7 +27,7 @@ type trial struct {
 }
 
 func (t *trial) measure(ctx context.Context, r row) (values, error) {
-	if t.processes == nil && r.fresh {
+	if t.processes == nil && r.weighs() {
 		return nil, errNeedsScript
 	}
 	if len(t.urls) < r.nodes() {
