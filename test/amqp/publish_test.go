@@ -9,6 +9,8 @@ import (
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"warren/test/harness"
 )
 
 // returned publishes a mandatory message, and reports whether it came back before its ack.
@@ -51,20 +53,38 @@ func TestMessagesArriveUnchanged(t *testing.T) {
 			c.publish("", "q", withHeaders("", headers))
 			equal(c.t, "headers", c.get("q").Headers, headers)
 		},
-		"bodies from empty to the largest": func(c *client) {
+		"bodies of no, one and many frames": func(c *client) {
 			const frameBody = frameMax - 8
-			c.queue("q")
-			received := c.consume("q", autoAck)
-			for _, size := range []int{0, 1, frameBody, frameBody + 1, 1<<20 + 1, 16 << 20} {
-				body := make([]byte, size)
-				_, _ = rand.Read(body) // Never fails.
-				c.publish("", "q", amqp.Publishing{Body: body})
-				if got := received.next().Body; !bytes.Equal(got, body) {
-					c.t.Fatalf("a body of %d bytes arrived as %d other bytes", size, len(got))
-				}
-			}
+			c.carriesBodies(0, 1, frameBody, frameBody+1, 1<<20+1)
 		},
 	}.run(t)
+}
+
+// It has a node of its own. With the race detector, so large a body can hold a process up for
+// seconds, and a cluster would rightly give up that node and the other tests' clients with it.
+func TestTheLargestMessageArrivesUnchanged(t *testing.T) {
+	s := newScene(t)
+	url := s.nextURL()
+	if !onRabbitMQ {
+		url = harness.Start(t, harness.Config{}).Nodes[0].URL()
+	}
+	s.publisher = s.dial(url)
+	s.must(s.publisher.Confirm(false))
+	s.dial(url).carriesBodies(16 << 20)
+}
+
+func (c *client) carriesBodies(sizes ...int) {
+	c.t.Helper()
+	c.queue("q")
+	received := c.consume("q", autoAck)
+	for _, size := range sizes {
+		body := make([]byte, size)
+		_, _ = rand.Read(body) // Never fails.
+		c.publish("", "q", amqp.Publishing{Body: body})
+		if got := received.next().Body; !bytes.Equal(got, body) {
+			c.t.Fatalf("a body of %d bytes arrived as %d other bytes", size, len(got))
+		}
+	}
 }
 
 func TestReturnsAndConfirms(t *testing.T) {
