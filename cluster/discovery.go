@@ -54,12 +54,19 @@ func (l *lobby) seek() {
 	last := time.Now()
 	for wait := 25 * time.Millisecond; g.ctx.Err() == nil; wait = min(2*wait, time.Second) {
 		pause(g.ctx, wait, nil)
-		if down := g.downMembers(); len(down) > 0 || !l.settled() || time.Since(last) > 10*time.Second {
-			ctx, cancel := context.WithTimeout(g.ctx, 2*time.Second)
-			g.gossip.Seek(ctx, down)
-			cancel()
-			last = time.Now()
+		var members []string
+		if len(g.downMembers()) > 0 || !l.settled() {
+			// Also those in reach: they may know where the missing are, or not know where this node is.
+			for _, m := range g.members() {
+				members = append(members, m.ID)
+			}
+		} else if time.Since(last) < 10*time.Second {
+			continue
 		}
+		ctx, cancel := context.WithTimeout(g.ctx, 2*time.Second)
+		g.gossip.Seek(ctx, members)
+		cancel()
+		last = time.Now()
 	}
 }
 

@@ -124,7 +124,7 @@ func (d *Directory) Peers() []string {
 func (d *Directory) Seek(ctx context.Context, ids []string) {
 	targets := slices.Clone(d.addrs.seeds)
 	for _, id := range ids {
-		if last, err := parseEndpoint(d.Addr(id), 0); err == nil {
+		if last, err := parseEndpoint(d.Addr(id), 0); err == nil && id != d.id {
 			targets = append(targets, last)
 		}
 	}
