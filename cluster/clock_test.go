@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"sync/atomic"
 	"testing"
 	"time"
 )
@@ -41,13 +42,13 @@ func TestOneJumpingClockDoesNotMoveLogTime(t *testing.T) {
 		leader.skew.Store(jump)
 		followers[0].skew.Store(0)
 		followers[1].skew.Store(0)
-		var wall int64
-		leader.machine.hook.Store(new(func(e Entry) error { wall = e.Wall; return nil }))
+		var wall atomic.Int64
+		leader.machine.hook.Store(new(func(e Entry) error { wall.Store(e.Wall); return nil }))
 		eventually(t, "log time advances", func() bool { return leader.Now() > last+2*leaderTick.Milliseconds() })
 		leader.write(load{count: 1})
 		leader.machine.hook.Store(nil)
 		now := leader.machine.copy().Time
-		if off := wall - time.Now().UnixMilli() - jump; now <= last || now > hour || off < -hour || off > hour {
+		if off := wall.Load() - time.Now().UnixMilli() - jump; now <= last || now > hour || off < -hour || off > hour {
 			t.Fatalf("log time went from %d to %d, with the wall time %d ms off the leader's", last, now, off)
 		}
 		last = now

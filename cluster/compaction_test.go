@@ -37,12 +37,14 @@ func TestSnapshotReplacesALongerStaleLog(t *testing.T) {
 	r := startRig(t, 3, smallSizes, withCables)
 	old, followers := r.settle()
 	old.write(load{count: 1})
+	const stale = 150 // Few enough to be stored before the leader steps down.
+	tenure := old.tenure.Load()
 	r.cables.Cut(old.cfg.BindAddr, followers[0].cfg.BindAddr, followers[1].cfg.BindAddr)
 	forked := old.raft.LastIndex()
-	for range 300 {
-		must(t, old.tenure.Load().submit([][]byte{proposal(1<<41, 0, opKeep, 1)}))
+	for range stale {
+		must(t, tenure.submit([][]byte{proposal(1<<41, 0, opKeep, 1)}))
 	}
-	eventually(t, "the stale entries are stored", func() bool { return old.raft.LastIndex() >= forked+300 })
+	eventually(t, "the stale entries are stored", func() bool { return old.raft.LastIndex() >= forked+stale })
 	old.stop()
 
 	next, _ := r.settle()
@@ -51,7 +53,7 @@ func TestSnapshotReplacesALongerStaleLog(t *testing.T) {
 	next, _ = r.settle()
 	next.write(load{count: 30, size: 50_000})
 	eventually(t, "the leader has let go of the fork", func() bool { return next.firstIndex() > forked+5 })
-	if covered := next.store.Usage().SnapshotIndex; covered >= forked+300 {
+	if covered := next.store.Usage().SnapshotIndex; covered >= forked+stale {
 		t.Fatalf("the snapshot, at %d, is past the stale log", covered)
 	}
 	r.cables.Heal()
@@ -136,6 +138,7 @@ func TestUnappliedEntriesAreBoundedInBytes(t *testing.T) {
 	const size, count = backlogBytes / 8, 20
 	body := proposal(1<<42, 0, opPass, size)
 	before := n.raft.LastIndex()
+	<-n.Doubt() // Until then proposals are dropped.
 	n.Propose(body)
 	eventually(t, "the machine is stuck", func() bool { return n.applier.busy.Load() })
 	for range count - 1 {

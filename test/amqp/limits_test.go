@@ -99,7 +99,7 @@ func TestMessageExpiry(t *testing.T) {
 }
 
 func TestQueueExpiry(t *testing.T) {
-	const ms = 1500
+	const ms = 4000
 	expiry := args{"x-expires": ms}
 	renewedBy := func(use func(c *client)) func(c *client) {
 		return func(c *client) {

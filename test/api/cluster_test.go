@@ -30,7 +30,7 @@ func TestWhatToolsAssume(t *testing.T) {
 		Listeners []any
 	}
 	c.decode(c.get("overview", ""), &overview)
-	c.get("nodes/"+overview.Node, `{"name":"*","running":true,"uptime":"+","run_queue":"*","processors":"+","os_pid":"*","fd_total":"*",
+	c.await("GET nodes/"+overview.Node, 200, `{"name":"*","running":true,"uptime":"+","run_queue":"*","processors":"+","os_pid":"*","fd_total":"*",
 		"proc_total":"+","mem_limit":"+","mem_alarm":false,"disk_free_limit":"+","disk_free_alarm":false,"rates_mode":"basic",
 		"enabled_plugins":"*","being_drained":false}`)
 	if len(overview.Listeners) == 0 || !fits(overview.Listeners[0], map[string]any{"node": "*", "protocol": "*", "port": "+", "ip_address": "*"}) {

@@ -53,7 +53,7 @@ func TestAClientThatDiesWhileBlockedIsNoticed(t *testing.T) {
 	s.await(wire.QueueDeclareOkID)
 	s.repeat(message("private", make([]byte, 1000)))
 	s.await(wire.ConnectionBlockedID)
-	must(t, differs(metric(t, node, "rabbitmq_queues"), 1))
+	awaitMetric(t, node, "rabbitmq_queues", 1)
 	must(t, s.Close())
 	awaitMetric(t, node, "rabbitmq_queues", 0)
 

@@ -10,15 +10,19 @@ import (
 	"testing"
 )
 
-var handedOut sync.Map
-
 // FreePair returns a loopback address that is free, as is the next port. They lie
 // below the ports that systems give to outgoing connections, which could
-// otherwise take one while its node restarts.
+// otherwise take one while its node restarts. The port after the pair is held as
+// a lock against other tests, also those of other processes.
 func FreePair(t testing.TB) string {
 	for range 1000 {
-		port := 10000 + 2*rand.IntN(4000)
-		if _, taken := handedOut.LoadOrStore(port, true); !taken && free(port) && free(port+1) {
+		port := 10000 + 3*rand.IntN(2600)
+		lock, err := net.Listen("tcp", loopback(port+2))
+		if err != nil {
+			continue
+		}
+		t.Cleanup(func() { lock.Close() })
+		if free(port) && free(port+1) {
 			return loopback(port)
 		}
 	}
