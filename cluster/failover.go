@@ -25,6 +25,8 @@ const (
 	pollTimeout = 300 * time.Millisecond
 	// stragglerWait is how long a poll about a death goes on once it has a majority.
 	stragglerWait = 20 * time.Millisecond
+	// unreadWait lets a witness that has itself stood still read the heartbeats that await it.
+	unreadWait = 50 * time.Millisecond
 	// electionTime is how long an election is at first left undisturbed.
 	electionTime = 300 * time.Millisecond
 )
@@ -199,6 +201,9 @@ func (s peerServer) Testify(ctx context.Context, inquiry *clusterpb.Inquiry) (_ 
 		return orphaned && !electing && g.raft.State() != raft.Leader
 	}
 	if leaderless() {
+		if !t.Refusing {
+			pause(ctx, unreadWait, nil)
+		}
 		if t.LastIndex, t.LastTerm, err = g.transport.LastEntry(ctx); err != nil {
 			return nil, err
 		}
