@@ -148,10 +148,11 @@ func (s *Service) Alarm() (node, reason string) {
 
 // Probe proves that the cluster can commit, by passing a command through the log.
 func (a *Actor) Probe(ctx context.Context, vhost string) error {
-	if _, err := a.scope(vhost); err != nil {
+	if err := a.service.replica.Sync(ctx); err != nil {
 		return err
 	}
-	return a.service.replica.Sync(ctx)
+	_, err := a.scope(vhost) // Second, as it may have been made through another node a moment ago.
+	return err
 }
 
 // RemoveNode takes a node out of the cluster for good.

@@ -32,6 +32,9 @@ const (
 	askTimeout     = 400 * time.Millisecond
 )
 
+// slowCommitTimeout takes the place of catchUpTimeout for as long as the leader is heard from.
+const slowCommitTimeout = 3 * time.Second
+
 // Config is what a Service needs of its node.
 type Config struct {
 	Replica        *replica.Replica
@@ -72,11 +75,21 @@ func (s *Service) Ready() bool { return s.replica.Ready() && !s.config.Stopping(
 // CookieKey returns a secret that all nodes share. It is empty until the cluster is founded.
 func (s *Service) CookieKey() []byte { return s.replica.Access().CookieKey() }
 
-// CatchUp waits briefly until this node has all that was done through any node. Without a
-// majority it gives up, so that operators can still see the last known state.
+// CatchUp waits until this node has all that was done through any node. Without a majority it
+// soon gives up, so that operators can still see the last known state.
 func (s *Service) CatchUp(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, catchUpTimeout)
+	ctx, cancel := context.WithTimeout(ctx, slowCommitTimeout)
 	defer cancel()
+	go func() {
+		defer cancel()
+		for wait := catchUpTimeout; wait > 0; wait = catchUpTimeout - time.Since(s.replica.Group().Status().LeaderContact) {
+			select {
+			case <-time.After(wait):
+			case <-ctx.Done():
+				return
+			}
+		}
+	}()
 	_ = s.replica.Sync(ctx)
 }
 

@@ -5,6 +5,9 @@ import (
 	"sync"
 	"time"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
 	"warren/fsm"
 )
 
@@ -41,8 +44,8 @@ func (r *Replica) awaitDeparture(ctx context.Context, epoch fsm.EpochInfo) {
 }
 
 func (r *Replica) refuses(ctx context.Context, nodeID string) bool {
-	ctx, cancel := context.WithTimeout(ctx, pingTimeout)
+	ping, cancel := context.WithTimeout(ctx, pingTimeout)
 	defer cancel()
-	_, err := r.Ask(ctx, nodeID, servedTopic, nil)
-	return err != nil && ctx.Err() == nil
+	_, err := r.Ask(ping, nodeID, servedTopic, nil)
+	return err != nil && ctx.Err() == nil && status.Code(err) != codes.DeadlineExceeded
 }
