@@ -7,6 +7,7 @@ import (
 
 	"google.golang.org/grpc"
 
+	"warren/cluster/mesh"
 	"warren/proto/clusterpb"
 )
 
@@ -138,11 +139,12 @@ func (s peerServer) Propose(stream clusterpb.Peer_ProposeServer) error {
 	if err := stream.Send(&clusterpb.Empty{}); err != nil {
 		return err
 	}
-	ended := make(chan error, 1)
+	ended, proposer := make(chan error, 1), mesh.Caller(stream.Context())
 	go func() {
 		for {
 			req, err := stream.Recv()
 			if err == nil {
+				s.g.transport.Proposed(proposer)
 				err = t.submit(req.Payloads)
 			}
 			if err != nil {

@@ -21,7 +21,7 @@ type raftLog struct {
 func (raftLog) IsMonotonic() bool { return true }
 
 // StoreLogs lets the leader's sync overlap replication, where Raft would do one
-// after the other. The transport and the applier wait for it in Raft's place.
+// after the other. The transport or the applier asks for it in Raft's place.
 func (l raftLog) StoreLogs(entries []*raft.Log) error {
 	l.g.store.DeferSync(l.g.leading.Load() && entries[0].Type != raft.LogConfiguration)
 	for _, entry := range entries {

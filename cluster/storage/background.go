@@ -31,7 +31,6 @@ func (c signal) raise() {
 // start runs the workers, which Close stops and waits for.
 func (s *Store) start() {
 	s.running.Store(true)
-	s.work(s.syncer.wanted, 0, func() { _ = s.syncAll() }) // A failure reaches OnFatal.
 	s.work(nil, time.Second, s.housekeeper())
 	s.work(nil, s.options.StallTimeout/stallChecks, s.watchdog())
 	var progress reclaimer
@@ -43,7 +42,7 @@ func (s *Store) start() {
 	s.wantReclaim.raise()
 }
 
-// work calls step whenever wake is raised, and at every interval unless that is zero.
+// work calls step whenever wake is raised, and at every interval.
 func (s *Store) work(wake signal, interval time.Duration, step func()) {
 	s.workers.Go(func() {
 		tick := time.Tick(interval)

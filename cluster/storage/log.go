@@ -82,7 +82,6 @@ func (l logStore) StoreLogs(entries []*raft.Log) error {
 		return err
 	}
 	if s.syncer.deferred.Load() {
-		s.syncer.wanted.raise()
 		return nil
 	}
 	return s.syncAll()

@@ -141,8 +141,10 @@ func TestDeferredEntriesAreReadableBeforeTheyAreDurable(t *testing.T) {
 		t.Fatalf("durable up to %d without a sync", got)
 	}
 	close(g.gate)
-	eventually(t, "the background sync ends", func() bool { return s.Durable() == 101 })
 	must(t, s.WaitDurable(math.MaxUint64))
+	if got := s.Durable(); got != 101 {
+		t.Fatalf("durable up to %d after a sync", got)
+	}
 	if syncs := g.syncs.Load() - before; syncs > 10 {
 		t.Fatalf("%d syncs for appends that had all gathered", syncs)
 	}
@@ -153,6 +155,7 @@ func TestFailedSyncStopsTheStore(t *testing.T) {
 	s, g := openGated(t, Options{OnFatal: func(err error) { fatal <- err }})
 	s.DeferSync(true)
 	fill(t, s, 1, 10)
+	go func() { _ = s.WaitDurable(2) }() // It is asked again below.
 	g.gate <- broken
 	reported := <-fatal
 	close(g.gate) // A later sync would succeed, and prove nothing.

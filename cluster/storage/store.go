@@ -111,7 +111,6 @@ func newStore(dir string, options Options) *Store {
 	s.fs = disk.AroundSync(options.FS, s.watched)
 	s.recent.limit = options.CacheBytes * 2 / 3
 	s.windows.limit = options.CacheBytes / 3
-	s.syncer.wanted = newSignal()
 	s.syncer.finished.L = &s.syncer.mu
 	s.files = filePool{fs: s.fs, onUnused: s.wantReclaim, all: map[*file]struct{}{}}
 	return s

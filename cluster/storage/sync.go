@@ -13,7 +13,6 @@ import (
 type syncer struct {
 	deferred  atomic.Bool
 	durable   atomic.Uint64
-	wanted    signal
 	highWater highWater
 
 	mu       sync.Mutex
@@ -21,8 +20,8 @@ type syncer struct {
 	finished sync.Cond
 }
 
-// DeferSync chooses whether StoreLogs returns as soon as its entries are readable, while a
-// background sync follows at once. That lets a leader replicate during its own sync. The
+// DeferSync chooses whether StoreLogs returns as soon as its entries are readable, and leaves
+// their sync to WaitDurable. That lets a leader replicate during its own sync. The
 // caller must then apply, announce and acknowledge nothing beyond Durable, and that includes
 // entries that were stored before it was switched off.
 func (s *Store) DeferSync(on bool) { s.syncer.deferred.Store(on) }

@@ -2,6 +2,7 @@ package transport
 
 import (
 	"context"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -68,6 +69,7 @@ type follower struct {
 	id string
 
 	appends, heartbeats exchange
+	pace                *pace
 
 	sending    sync.Mutex // Guards sent, and sending on the append stream.
 	sent       sent
@@ -123,6 +125,8 @@ func (f *follower) append(req *raft.AppendEntriesRequest) (*clusterpb.AppendResp
 			return nil, err
 		}
 	}
+	f.pace.awaitTurn()
+	began := time.Now()
 	if known := f.t.Progress(f.id); known.Term == req.Term && known.Match == req.PrevLogEntry {
 		f.t.fill(req) // Otherwise Raft is still searching for where the logs agree.
 	}
@@ -137,6 +141,7 @@ func (f *follower) append(req *raft.AppendEntriesRequest) (*clusterpb.AppendResp
 		last = 0
 		f.forgetSent()
 	}
+	f.pace.answered(began, !reply.Success || last > f.t.raft().CommitIndex())
 	f.record(req.Term, last, reply)
 	return reply, nil
 }
@@ -145,8 +150,12 @@ func (f *follower) roundTrip(req *raft.AppendEntriesRequest, last uint64) (*clus
 	if err := f.send(req); err != nil {
 		return nil, err
 	}
-	// Raft counts the leader's own copy as soon as it is written. Keeping the
-	// follower's answer from it until that copy is synced makes the count true.
+	// gRPC's writer would sit behind the sync's system call. It takes two turns, as it yields once itself.
+	runtime.Gosched()
+	runtime.Gosched()
+	// Raft counts the leader's own copy as soon as it is written. Keeping the follower's answer
+	// from it until that copy is synced makes the count true. Begun any sooner, the sync would
+	// miss some of these entries, and the round would last as long as two.
 	if err := f.t.store.WaitDurable(last); err != nil {
 		return nil, err
 	}

@@ -1,6 +1,6 @@
 // Package transport carries hashicorp/raft over the mesh, and makes up for what
 // the library lacks: it tells followers of commits at once, sizes appends in
-// bytes, and keeps the leader's background sync from being counted too early.
+// bytes, and keeps the leader's deferred sync from being counted too early.
 //
 // Nodes are addressed by their Raft ID alone.
 package transport
@@ -177,7 +177,7 @@ func (t *Transport) follower(id string) *follower {
 	defer t.mu.Unlock()
 	f := t.followers[id]
 	if f == nil {
-		f = &follower{t: t, id: id, progress: Progress{Met: time.Now()}}
+		f = &follower{t: t, id: id, pace: newPace(), progress: Progress{Met: time.Now()}}
 		t.followers[id] = f
 	}
 	return f
