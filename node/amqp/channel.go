@@ -69,7 +69,10 @@ func (ch *channel) Receive(effects []fsm.Effect) (needsFlush bool) {
 }
 
 // Flush implements replica.Receiver.
-func (ch *channel) Flush() { ch.conn.writer.flush() }
+func (ch *channel) Flush() {
+	ch.conn.source.Answered()
+	ch.conn.writer.flush()
+}
 
 // react does the part of an effect that cannot wait its turn at the writer, which a client that
 // never reads has stuck. The writer's lock keeps what the reader sends in response behind it.

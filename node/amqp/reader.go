@@ -44,7 +44,7 @@ func (c *connection) add(cmd command.Command) {
 }
 
 func (c *connection) submit() {
-	c.source.Submit(c.commands)
+	c.source.Relay(c.commands)
 	c.commands = nil
 }
 

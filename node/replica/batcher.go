@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -13,11 +14,13 @@ import (
 
 const (
 	// With two batches in flight one can travel while the other syncs. Commands gather
-	// meanwhile, so batches grow with the load and no timer is needed.
+	// meanwhile, so batches grow with the load.
 	maxBatchesInFlight = 2
 
-	// A batch ends with the command that takes it past its budget.
-	maxBatchBytes = 1 << 20
+	// A batch ends with the command that takes it past its budget. See fullBatch.
+	minFullBatch, maxFullBatch = 256 << 10, 4 << 20
+	// Large messages cost little for their size, so a batch has room for this many, within 1 MiB.
+	largeMessages = 16
 	// maxBatchEnqueues shrinks the budget while messages fan out widely, so that no entry holds
 	// up apply for long.
 	maxBatchEnqueues = 1 << 16
@@ -46,6 +49,9 @@ type batcher struct {
 	waitingBytes int
 	roomFreed    chan struct{} // Non-nil while someone waits.
 	budget       atomic.Int64  // May be read without mu.
+	quickest     time.Duration // That any batch has taken: the fixed cost of a commit.
+	convoy       convoy
+	departure    *time.Timer // Of a convoy that is not complete.
 
 	inFlight     []sentBatch
 	lastApplied  uint64    // The sequence before inFlight[0].
@@ -65,6 +71,11 @@ type sentBatch struct {
 func newBatcher(epoch command.Epoch, propose func([]byte), committed func(time.Duration)) *batcher {
 	b := &batcher{epoch: epoch, propose: propose, committed: committed}
 	b.budget.Store(restingBatchBytes)
+	b.departure = time.AfterFunc(maxConvoyWait, func() {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		b.send()
+	})
 	return b
 }
 
@@ -77,16 +88,33 @@ type Source struct {
 	buffers [][]byte
 	taken   int // Bytes of buffers[0] that are in a batch already.
 	bytes   int
+	habit   habit
 }
 
 // Submit queues encoded commands, and takes over their buffer. It never blocks.
-func (s *Source) Submit(commands []byte) {
+func (s *Source) Submit(commands []byte) { s.submit(commands, false) }
+
+// Relay is Submit for what the source's client has sent.
+func (s *Source) Relay(commands []byte) { s.submit(commands, true) }
+
+// Answered notes that the source's client is being sent something, to which it may react.
+func (s *Source) Answered() {
+	b := s.batcher
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.convoy.answered(&s.habit)
+}
+
+func (s *Source) submit(commands []byte, fromClient bool) {
 	if len(commands) == 0 {
 		return
 	}
 	b := s.batcher
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	if fromClient {
+		b.convoy.returned(&s.habit)
+	}
 	if s.bytes == 0 {
 		b.turns = append(b.turns, s)
 	}
@@ -121,7 +149,7 @@ func (s *Source) lackOfRoom(publisher bool) <-chan struct{} {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	// An alarm cannot stop what waits here, so publishers may have less waiting when it fans out widely.
-	own, all := min(maxSourceBytes, 4*s.BatchBytes()), min(maxWaitingBytes, 32*s.BatchBytes())
+	own, all := min(max(maxSourceBytes, s.BatchBytes()), 4*s.BatchBytes()), min(maxWaitingBytes, 32*s.BatchBytes())
 	if publisher && s.bytes < own && b.waitingBytes < all || !publisher && s.bytes < maxSourceBytes {
 		return nil
 	}
@@ -146,8 +174,8 @@ func (b *batcher) applied(sequence, partial uint64, entryBytes int, enqueues uin
 			entryBytes += len(batch.data)
 		}
 	}
-	b.adapt(entryBytes, enqueues)
 	b.retire(sequence)
+	b.adapt(entryBytes, enqueues)
 	switch b.partial = partial; {
 	case partial > 0:
 		b.propose(b.inFlight[0].data)
@@ -158,19 +186,30 @@ func (b *batcher) applied(sequence, partial uint64, entryBytes int, enqueues uin
 }
 
 func (b *batcher) adapt(entryBytes int, enqueues uint64) {
-	if enqueues > 0 {
-		affordable := int(uint64(entryBytes) * maxBatchEnqueues / enqueues)
-		b.budget.Store(int64(max(1, min(affordable, maxBatchBytes, max(restingBatchBytes, 16*entryBytes)))))
-	} else {
-		b.budget.Store(max(b.budget.Load(), int64(min(2*entryBytes, maxBatchBytes))))
+	if enqueues == 0 {
+		b.budget.Store(max(b.budget.Load(), int64(min(2*entryBytes, b.fullBatch()))))
+		return
 	}
+	affordable := int(uint64(entryBytes) * maxBatchEnqueues / enqueues)
+	full := max(b.fullBatch(), min(entryBytes/int(enqueues)*largeMessages, 1<<20))
+	b.budget.Store(int64(max(1, min(affordable, full, max(restingBatchBytes, 16*entryBytes)))))
+}
+
+// fullBatch is large enough for its bytes to cost several times what any commit does, so it grows
+// with slow disks and distant nodes. Larger, it would only hold up the acks and quiet queues behind it.
+func (b *batcher) fullBatch() int {
+	const bytesPerMicrosecond = 1 << 10
+	return int(min(max(minFullBatch, b.quickest.Microseconds()*bytesPerMicrosecond), maxFullBatch))
 }
 
 // retire forgets the batches up to sequence.
 func (b *batcher) retire(sequence uint64) {
 	now := time.Now()
 	for _, batch := range b.inFlight[:sequence-b.lastApplied] {
-		b.committed(now.Sub(batch.at))
+		latency := now.Sub(batch.at)
+		b.committed(latency)
+		b.convoy.committed(latency)
+		b.quickest = min(cmp.Or(b.quickest, latency), latency)
 	}
 	b.inFlight = slices.Delete(b.inFlight, 0, int(sequence-b.lastApplied))
 	b.lastApplied, b.lastProgress, b.backoff = sequence, now, 0
@@ -198,7 +237,7 @@ func (b *batcher) proposeAll() {
 }
 
 func (b *batcher) send() {
-	for len(b.turns) > 0 && len(b.inFlight) < maxBatchesInFlight {
+	for len(b.turns) > 0 && len(b.inFlight) < maxBatchesInFlight && !b.gathering() {
 		if len(b.inFlight) == 0 {
 			b.lastProgress = time.Now()
 		}
@@ -210,6 +249,27 @@ func (b *batcher) send() {
 			b.roomFreed = nil
 		}
 	}
+}
+
+// gathering reports whether the waiting commands are few, and had better wait for more.
+func (b *batcher) gathering() bool {
+	load := b.waitingBytes
+	for _, batch := range b.inFlight {
+		load += len(batch.data)
+	}
+	if load >= b.fullBatch()/lightShare {
+		return false
+	}
+	if len(b.inFlight) > 0 {
+		return true
+	}
+	wait := b.convoy.wait()
+	if wait > 0 {
+		b.departure.Reset(wait)
+	} else {
+		b.departure.Stop()
+	}
+	return wait > 0
 }
 
 // seal makes a batch, giving each source in turn an equal share of it.

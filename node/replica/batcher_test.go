@@ -34,7 +34,7 @@ func (r *recorder) source() *Source { return &Source{batcher: r.batcher} }
 // fillFlight makes later commands wait.
 func (r *recorder) fillFlight() {
 	for range maxBatchesInFlight {
-		r.source().Submit(commands(0, 0))
+		r.source().Submit(commands(minFullBatch/lightShare, 0))
 	}
 }
 
@@ -63,18 +63,42 @@ func commands(size int, handles ...command.Handle) (encoded []byte) {
 	return encoded
 }
 
-func TestCommandsGatherOnlyWhileBatchesAreInFlight(t *testing.T) {
+func TestCommandsGatherOnlyWhileABatchIsInFlight(t *testing.T) {
 	r := newRecorder(t)
 	s := r.source()
 	for h := range command.Handle(5) {
 		s.Submit(commands(10, h))
 	}
-	if got := r.sequences(); !slices.Equal(got, []uint64{1, 2}) {
+	if got := r.sequences(); !slices.Equal(got, []uint64{1}) {
 		t.Fatalf("sent %v before any was applied", got)
 	}
 	r.batcher.applied(1, 0, 10, 1)
-	if got := r.handles(2); !slices.Equal(got, []command.Handle{2, 3, 4}) {
-		t.Errorf("the third batch holds %v", got)
+	if got := r.handles(1); !slices.Equal(got, []command.Handle{1, 2, 3, 4}) {
+		t.Errorf("the second batch holds %v", got)
+	}
+}
+
+func TestBatchesGrowWithSlowCommitsAndLargeMessages(t *testing.T) {
+	for _, c := range []struct {
+		commit     time.Duration
+		size, want int
+	}{
+		{100 * time.Microsecond, 1 << 10, 256 << 10},
+		{100 * time.Microsecond, 32 << 10, 512 << 10},
+		{100 * time.Microsecond, 1 << 20, 1 << 20},
+		{2 * time.Millisecond, 1 << 10, 2000 << 10},
+		{time.Second, 1 << 10, 4 << 20},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			r := newRecorder(t)
+			s := r.source()
+			s.Submit(commands(10, 1))
+			time.Sleep(c.commit)
+			r.batcher.applied(1, 0, 1<<20, uint64(1<<20/c.size))
+			if got := s.BatchBytes(); got != c.want {
+				t.Errorf("%+v: a batch takes %d bytes", c, got)
+			}
+		})
 	}
 }
 
@@ -100,6 +124,7 @@ func TestWideFanOutShrinksBatchesAndKeepsOrder(t *testing.T) {
 	r.fillFlight()
 	r.source().Submit(commands(93, 1, 2, 3, 4, 5)) // 100 bytes each.
 	r.batcher.applied(2, 0, 100, maxBatchEnqueues/2)
+	r.batcher.applied(3, 0, 200, maxBatchEnqueues)
 	if first, second := r.handles(2), r.handles(3); !slices.Equal(first, []command.Handle{1, 2}) || !slices.Equal(second, []command.Handle{3, 4}) {
 		t.Errorf("the batches hold %v and %v", first, second)
 	}
@@ -143,7 +168,7 @@ func TestResendsBackOffUntilThereIsProgress(t *testing.T) {
 func TestABatchThatIsCutShortIsProposedUntilItIsDone(t *testing.T) {
 	r := newRecorder(t)
 	r.source().Submit(commands(93, 1, 2, 3)) // 100 bytes each.
-	r.source().Submit(commands(93, 4))
+	r.source().Submit(commands(minFullBatch/lightShare, 4))
 	r.source().Submit(commands(93, 5, 6))
 	r.batcher.applied(0, 100, 300, 2*maxBatchEnqueues)
 	r.batcher.applied(0, 100, 100, 0) // The second batch, which is ignored.
