@@ -36,6 +36,7 @@ var (
 var corners = []corner{
 	{row: row{name: "body"}, sizes: [2]int{0, 10}, change: setSize},
 	{row: row{name: "body"}, sizes: [2]int{16 << 20 / 10, 16 << 20}, change: setLargeSize},
+	{row: row{name: "window"}, sizes: [2]int{2000, 20_000}, change: func(w *workload, n int) { w.Window, w.Prefetch = n, n }},
 	{row: row{name: "headers"}, sizes: [2]int{10, 100}, change: func(w *workload, n int) { w.Headers = n }},
 	{row: row{name: "waiting-publishers"}, sizes: [2]int{10, 100}, change: func(w *workload, n int) { w.Publishers, w.Window = n, 1 }},
 	{row: row{name: "consumers"}, sizes: [2]int{100, 1000}, change: func(w *workload, n int) { w.Consumers, w.Prefetch = n, 10 }},
@@ -70,6 +71,9 @@ var corners = []corner{
 		return loadWith(evictPageCache, onLeader, func(w *workload) { w.Backlog = n })
 	}},
 	{row: row{name: "amqp091-go"}, sizes: [2]int{100, 1000}, custom: throughLibrary},
+	{row: row{name: "perftest", perfTest: true}, sizes: [2]int{100, 1000}, custom: throughPerfTest},
+	{row: row{name: "snapshot-messages", figures: want(pause), warrenOnly: true}, sizes: [2]int{1_000_000, 10_000_000}, custom: snapshotsOfMessages},
+	{row: row{name: "snapshot-queues", figures: want(pause), warrenOnly: true}, sizes: [2]int{10_000, 100_000}, custom: snapshotsOfQueues},
 }
 
 // cornerRows gives each corner a row per size, whose target is to match a quorum queue.

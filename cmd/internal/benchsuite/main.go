@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -18,7 +19,7 @@ import (
 
 type settings struct {
 	rows, warren, rabbitMQ, rabbitMQAPI string
-	baseline, save, markdown            string
+	baseline, save, markdown, perfTest  string
 	warmup, duration, limit, syncDelay  time.Duration
 	scale                               float64
 }
@@ -30,6 +31,7 @@ func main() {
 	flag.StringVar(&s.warren, "warren", "bin/warren", "the `binary` to measure, or empty for RabbitMQ alone")
 	flag.StringVar(&s.rabbitMQ, "rabbitmq", "", "a `script` that runs RabbitMQ, or its nodes' URLs with commas between")
 	flag.StringVar(&s.rabbitMQAPI, "rabbitmq-api", "", "the nodes' management `URLs` (default: each AMQP port plus 10000)")
+	flag.StringVar(&s.perfTest, "perftest", "", "a `folder` with the jars of PerfTest and its dependencies")
 	flag.StringVar(&s.save, "save", "", "write the figures to this JSON `file`")
 	flag.StringVar(&s.baseline, "baseline", "", "take RabbitMQ's figures from a `file` that -save wrote")
 	flag.StringVar(&s.markdown, "markdown", "", "write the table to this Markdown `file` too")
@@ -59,6 +61,10 @@ func (s *settings) run(ctx context.Context) error {
 	rows, err := selectRows(strings.Split(s.rows, ","))
 	if err != nil {
 		return err
+	}
+	if s.perfTest == "" && slices.ContainsFunc(rows, usesPerfTest) {
+		fmt.Fprintln(os.Stderr, "Without -perftest, its rows are left out.")
+		rows = slices.DeleteFunc(rows, usesPerfTest)
 	}
 	brokers, err := s.brokers(ctx)
 	if err != nil {

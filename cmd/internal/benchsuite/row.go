@@ -17,7 +17,8 @@ type row struct {
 	oneNode    bool
 	shares     bool // With other such rows, the nodes of a broker that is slow to start.
 	classicToo bool // RabbitMQ runs it again with classic queues.
-	warrenOnly bool // RabbitMQ lacks the feature.
+	warrenOnly bool // RabbitMQ lacks the feature, or would take very long.
+	perfTest   bool
 }
 
 func (r row) nodes() int {
@@ -26,6 +27,8 @@ func (r row) nodes() int {
 	}
 	return 3
 }
+
+func usesPerfTest(r row) bool { return r.perfTest }
 
 // weighs reports whether the row measures the nodes' memory.
 func (r row) weighs() bool {

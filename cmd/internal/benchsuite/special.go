@@ -19,17 +19,21 @@ const (
 )
 
 func declareQueues(ctx context.Context, t *trial) (err error) {
+	if t.values[rate.name], err = t.declareMany(ctx, declaredQueues); err != nil {
+		return err
+	}
+	return weigh(ctx, t)
+}
+
+// declareMany leaves the queues behind, and returns how many it made a second.
+func (t *trial) declareMany(ctx context.Context, count int) (float64, error) {
 	prefix := bench.UniqueName() + "-"
-	repeat := bench.Repeat{URLs: t.urls, Clients: declaringClients, Count: t.scaled(declaredQueues)}
-	t.values[rate.name], err = repeat.Run(ctx, func(ch *amqpclient.Channel, i int) error {
+	repeat := bench.Repeat{URLs: t.urls, Clients: declaringClients, Count: t.scaled(count)}
+	return repeat.Run(ctx, func(ch *amqpclient.Channel, i int) error {
 		return ch.Do(&amqpwire.QueueDeclare{
 			Queue: prefix + strconv.Itoa(i), Durable: true, Arguments: amqpwire.Table{"x-queue-type": t.queueType},
 		})
 	})
-	if err != nil {
-		return err
-	}
-	return weigh(ctx, t)
 }
 
 func churn(ctx context.Context, t *trial) (err error) {
@@ -68,6 +72,28 @@ func idleConnections(ctx context.Context, t *trial) error {
 	}
 	// A clean close shows that each was still open when the memory was read.
 	return errors.Join(weigh(ctx, t), each(func(i int) error { return conns[i].Close() }))
+}
+
+// throughSnapshots runs a steady load that writes enough for a snapshot every few seconds.
+var throughSnapshots = load(onLeader, paced(1000), func(w *workload) { w.Size = 64 << 10 })
+
+func snapshotsOfMessages(count int) measurement {
+	fill := load(onLeader, func(w *workload) { w.Backlog, w.Size, w.Consumers = count, 100, 0 })
+	return func(ctx context.Context, t *trial) error {
+		if err := fill(ctx, t); err != nil {
+			return err
+		}
+		return throughSnapshots(ctx, t)
+	}
+}
+
+func snapshotsOfQueues(count int) measurement {
+	return func(ctx context.Context, t *trial) error {
+		if _, err := t.declareMany(ctx, count); err != nil {
+			return err
+		}
+		return throughSnapshots(ctx, t)
+	}
 }
 
 // besideFlood measures a slow, steady queue while publishers flood another.

@@ -73,6 +73,20 @@ func TestRatiosAreAboveOneWhereWarrenIsBetter(t *testing.T) {
 	}
 }
 
+func TestPerfTestsRateLeavesOutTheWarmUp(t *testing.T) {
+	const output = `id: test-1, time 1.001 s, sent: 900 msg/s, confirmed: 800 msg/s, nacked: 0 msg/s, received: 700 msg/s, min/median
+id: test-1, time 2.001 s, sent: 2500 msg/s, confirmed: 2400 msg/s, nacked: 0 msg/s, received: 2000 msg/s, min/median
+id: test-1, time 3.000 s, sent: 4500 msg/s, confirmed: 4400 msg/s, nacked: 0 msg/s, received: 4000 msg/s, min/median
+id: test-1, receiving rate avg: 2233 msg/s
+`
+	if got, err := receivingRate(output, time.Second); got != 3000 || err != nil {
+		t.Errorf("got %v, %v", got, err)
+	}
+	if _, err := receivingRate(output, time.Minute); err == nil {
+		t.Error("a run that ended in its warm-up gave a rate")
+	}
+}
+
 func TestRowsThatNeedProcessesAreLeftOutOnNodesGivenByURL(t *testing.T) {
 	rows, _ := selectRows([]string{"kill", "freeze", "conns", "backlog", "queues", "cold-*"})
 	for _, r := range rows {
