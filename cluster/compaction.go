@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"math/rand/v2"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -22,7 +23,8 @@ const (
 func (g *Group) compact() {
 	began := time.Now()
 	for g.ctx.Err() == nil {
-		pause(g.ctx, g.tuning.compactEvery, nil)
+		// At random, or nodes that started together would all stand still for their snapshots at once.
+		pause(g.ctx, g.tuning.compactEvery/2+rand.N(g.tuning.compactEvery), nil)
 		usage, applied, live := g.store.Usage(), g.applier.index.Load(), g.applier.machine.LiveBytes()
 		written := g.store.LogBytes(usage.SnapshotIndex, applied) + entryOverhead*int64(applied-min(applied, usage.SnapshotIndex))
 		died := max(0, g.applier.liveAtSnapshot.Load()-live)

@@ -23,7 +23,7 @@ type Snapshot struct {
 	refs  backlog.Refs
 }
 
-// Snapshot takes time in proportion to the queues, bindings and channels, but shares the messages.
+// Snapshot takes time in proportion to the queues and channels, but shares messages and bindings.
 func (m *Machine) Snapshot() *Snapshot {
 	s := &Snapshot{coder: codec.NewWriter(m.snapshotSize + m.snapshotSize/8)}
 	(&stateCoder{Coder: s.coder, m: m, refs: &s.refs}).machine()

@@ -23,17 +23,18 @@ func (c *stateCoder) vhost(v *vhost) {
 		}
 	})
 	for x := range v.exchanges.All() {
-		codec.Each(c.Coder, x.bindings.All(), func(b *binding) {
-			c.uints(&b.destinationID)
-			if c.String(&b.key, &b.encodedArgs); !c.Reading() {
-				return
-			}
+		codec.EachLater(c.Coder, &x.bindings, codeBinding, func(b *binding) {
 			b.source, b.queue, b.exchange = x, c.queues[b.destinationID], exchanges[b.destinationID]
 			if c.found(b.queue != nil || b.exchange != nil) {
 				b.add()
 			}
 		})
 	}
+}
+
+func codeBinding(c *codec.Coder, b *binding) {
+	codec.Int(c, &b.destinationID)
+	c.String(&b.key, &b.encodedArgs)
 }
 
 func (c *stateCoder) exchange(v *vhost, x *exchange) {

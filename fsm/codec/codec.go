@@ -168,6 +168,28 @@ func Each[T any](c *Coder, all func(yield func(*T) bool), code func(*T)) {
 	c.Flag(false)
 }
 
+// EachLater is Each for objects whose coded fields never change: writing freezes their list, and
+// leaves the encoding to Flush. Reading passes each new object to code, and then to place.
+func EachLater[T any, P interface {
+	*T
+	sorted.Item[P]
+}](c *Coder, l *sorted.List[P], code func(*Coder, P), place func(P)) {
+	if c.Reading() {
+		Each(c, nil, func(v *T) {
+			code(c, v)
+			place(v)
+		})
+		return
+	}
+	if l.Len() > 0 {
+		codeLater(c, l.Freeze(), func(c *Coder, item *P, _ *struct{}) {
+			c.Flag(true)
+			code(c, *item)
+		})
+	}
+	c.Flag(false)
+}
+
 // Slice codes a slice.
 func Slice[T any](c *Coder, s *[]T, code func(*T)) {
 	for i := 0; c.Flag(i < len(*s)); i++ {
@@ -196,6 +218,11 @@ func List[T sorted.Item[T], S any](c *Coder, l *sorted.List[T], code func(c *Cod
 		return nil
 	}
 	frozen := l.Freeze()
+	codeLater(c, frozen, code)
+	return frozen
+}
+
+func codeLater[T sorted.Item[T], S any](c *Coder, frozen sorted.Frozen[T], code func(c *Coder, item *T, last *S)) {
 	c.lists = append(c.lists, deferredList{len(c.out), func(c *Coder, spill func() error) error {
 		item, last := new(T), new(S)
 		for *item = range frozen.All() {
@@ -206,7 +233,6 @@ func List[T sorted.Item[T], S any](c *Coder, l *sorted.List[T], code func(c *Cod
 		}
 		return nil
 	}})
-	return frozen
 }
 
 // Flush writes all that the Coder was given. Any goroutine may call it, and more than once.
