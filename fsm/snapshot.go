@@ -25,7 +25,12 @@ type Snapshot struct {
 
 // Snapshot takes time in proportion to the queues and channels, but shares messages and bindings.
 func (m *Machine) Snapshot() *Snapshot {
-	s := &Snapshot{coder: codec.NewWriter(m.snapshotSize + m.snapshotSize/8)}
+	const queueBytes = 96 // Enough for most, as growing the buffer would double the pause.
+	size := 0
+	for v := range m.vhosts.All() {
+		size += v.queues.Len() * queueBytes
+	}
+	s := &Snapshot{coder: codec.NewWriter(max(size, m.snapshotSize+m.snapshotSize/8))}
 	(&stateCoder{Coder: s.coder, m: m, refs: &s.refs}).machine()
 	m.snapshotSize = s.coder.Size()
 	return s

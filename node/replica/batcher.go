@@ -13,13 +13,13 @@ import (
 )
 
 const (
-	// With two batches in flight one can travel while the other syncs. Commands gather
-	// meanwhile, so batches grow with the load.
-	maxBatchesInFlight = 2
+	// With two batches in flight one can travel while the other syncs. Commands gather meanwhile,
+	// so batches grow with the load. Slow disks or distant nodes need more to keep them busy.
+	minFlight, maxFlight = 2, 6
 
 	// A batch ends with the command that takes it past its budget. See fullBatch.
-	minFullBatch, maxFullBatch = 256 << 10, 4 << 20
-	// Large messages cost little for their size, so a batch has room for this many, within 1 MiB.
+	minFullBatch, maxFullBatch = 256 << 10, 1 << 20
+	// Large messages cost little for their size, so a batch has room for this many.
 	largeMessages = 16
 	// maxBatchEnqueues shrinks the budget while messages fan out widely, so that no entry holds
 	// up apply for long.
@@ -149,7 +149,7 @@ func (s *Source) lackOfRoom(publisher bool) <-chan struct{} {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	// An alarm cannot stop what waits here, so publishers may have less waiting when it fans out widely.
-	own, all := min(max(maxSourceBytes, s.BatchBytes()), 4*s.BatchBytes()), min(maxWaitingBytes, 32*s.BatchBytes())
+	own, all := min(maxSourceBytes, 4*s.BatchBytes()), min(maxWaitingBytes, 32*s.BatchBytes())
 	if publisher && s.bytes < own && b.waitingBytes < all || !publisher && s.bytes < maxSourceBytes {
 		return nil
 	}
@@ -191,7 +191,7 @@ func (b *batcher) adapt(entryBytes int, enqueues uint64) {
 		return
 	}
 	affordable := int(uint64(entryBytes) * maxBatchEnqueues / enqueues)
-	full := max(b.fullBatch(), min(entryBytes/int(enqueues)*largeMessages, 1<<20))
+	full := max(b.fullBatch(), min(entryBytes/int(enqueues)*largeMessages, maxFullBatch))
 	b.budget.Store(int64(max(1, min(affordable, full, max(restingBatchBytes, 16*entryBytes)))))
 }
 
@@ -237,7 +237,7 @@ func (b *batcher) proposeAll() {
 }
 
 func (b *batcher) send() {
-	for len(b.turns) > 0 && len(b.inFlight) < maxBatchesInFlight && !b.gathering() {
+	for len(b.turns) > 0 && len(b.inFlight) < b.flight() && !b.gathering() {
 		if len(b.inFlight) == 0 {
 			b.lastProgress = time.Now()
 		}
@@ -250,6 +250,9 @@ func (b *batcher) send() {
 		}
 	}
 }
+
+// flight returns how many batches may be in flight.
+func (b *batcher) flight() int { return min(minFlight+int(b.quickest.Milliseconds()), maxFlight) }
 
 // gathering reports whether the waiting commands are few, and had better wait for more.
 func (b *batcher) gathering() bool {

@@ -33,7 +33,7 @@ func (r *recorder) source() *Source { return &Source{batcher: r.batcher} }
 
 // fillFlight makes later commands wait.
 func (r *recorder) fillFlight() {
-	for range maxBatchesInFlight {
+	for range minFlight {
 		r.source().Submit(commands(minFullBatch/lightShare, 0))
 	}
 }
@@ -80,14 +80,14 @@ func TestCommandsGatherOnlyWhileABatchIsInFlight(t *testing.T) {
 
 func TestBatchesGrowWithSlowCommitsAndLargeMessages(t *testing.T) {
 	for _, c := range []struct {
-		commit     time.Duration
-		size, want int
+		commit              time.Duration
+		size, bytes, flight int
 	}{
-		{100 * time.Microsecond, 1 << 10, 256 << 10},
-		{100 * time.Microsecond, 32 << 10, 512 << 10},
-		{100 * time.Microsecond, 1 << 20, 1 << 20},
-		{2 * time.Millisecond, 1 << 10, 2000 << 10},
-		{time.Second, 1 << 10, 4 << 20},
+		{100 * time.Microsecond, 1 << 10, 256 << 10, 2},
+		{100 * time.Microsecond, 32 << 10, 512 << 10, 2},
+		{100 * time.Microsecond, 1 << 20, 1 << 20, 2},
+		{time.Millisecond, 1 << 10, 1000 << 10, 3},
+		{time.Second, 1 << 10, 1 << 20, maxFlight},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			r := newRecorder(t)
@@ -95,8 +95,11 @@ func TestBatchesGrowWithSlowCommitsAndLargeMessages(t *testing.T) {
 			s.Submit(commands(10, 1))
 			time.Sleep(c.commit)
 			r.batcher.applied(1, 0, 1<<20, uint64(1<<20/c.size))
-			if got := s.BatchBytes(); got != c.want {
-				t.Errorf("%+v: a batch takes %d bytes", c, got)
+			for range 2 * maxFlight {
+				s.Submit(commands(maxFullBatch, 1))
+			}
+			if bytes, flight := s.BatchBytes(), len(r.batches)-1; bytes != c.bytes || flight != c.flight {
+				t.Errorf("%+v: %d batches of %d bytes", c, flight, bytes)
 			}
 		})
 	}
