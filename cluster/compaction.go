@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"math/rand/v2"
+	"runtime"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -31,6 +32,7 @@ func (g *Group) compact() {
 		// What has died counts too, or draining a queue would free nothing. The
 		// size of the last snapshot keeps their cost in proportion to the work.
 		if written+died >= max(g.tuning.snapshotBytes, 2*usage.SnapshotBytes) {
+			runtime.GC() // A collection that ran during the Machine's pause would double it.
 			g.snapshotOrWait()
 			began = time.Time{}
 		}

@@ -69,7 +69,11 @@ func QueueType(of Resource, args amqpwire.Table, otherwise string) (string, erro
 		kind = otherwise
 	case kind == "stream":
 		p.invalid("x-queue-type", "Warren has no streams; use 'quorum' or 'classic'")
-	case kind != Classic && kind != Quorum:
+	case kind == Classic:
+		kind = Classic // Not the client's copy, which each queue would keep.
+	case kind == Quorum:
+		kind = Quorum
+	default:
 		p.invalid("x-queue-type", "unsupported queue type '%s'", kind)
 	}
 	return kind, p.err
