@@ -1,6 +1,10 @@
 package fsm
 
 import (
+	"iter"
+	"runtime"
+	"slices"
+
 	"warren/amqpwire"
 	"warren/fsm/backlog"
 	"warren/fsm/codec"
@@ -14,7 +18,7 @@ func (c *stateCoder) vhost(v *vhost) {
 	if c.Reading() {
 		c.m.vhosts.Put(v.name, v)
 	}
-	codec.Each(c.Coder, v.queues.All(), func(q *queue) { c.queue(v, q) })
+	codec.Each(c.Coder, fetchedAhead(v.queues.Values()), func(q *queue) { c.queue(v, q) })
 	codec.Each(c.Coder, v.replyQueues.All(), func(q *queue) { c.queue(v, q) })
 	exchanges := make(map[uint64]*exchange)
 	codec.Each(c.Coder, v.exchanges.All(), func(x *exchange) {
@@ -87,4 +91,34 @@ func (c *stateCoder) queue(v *vhost, q *queue) {
 	if q.seen != nil {
 		q.seen.Code(c.Coder)
 	}
+}
+
+// fetchedAhead yields queues that are already in the processor's cache. Misses are most of a
+// snapshot's pause, and only in loops as short as those of fetch do they overlap.
+func fetchedAhead(queues []*queue) iter.Seq[*queue] {
+	return func(yield func(*queue) bool) {
+		for group := range slices.Chunk(queues, 64) {
+			fetch(group)
+			for _, q := range group {
+				if !yield(q) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// fetch reads from every part of the queues that a snapshot codes.
+func fetch(queues []*queue) {
+	var sum uint64
+	for _, q := range queues {
+		sum += uint64(len(q.name)+q.ready.Len()) + q.id + q.arrivals + uint64(q.lastUsed)
+		sum += q.counters[0] + q.counters[counterKinds/2] + q.counters[counterKinds-1]
+	}
+	for _, q := range queues {
+		if q.name != "" {
+			sum += uint64(q.name[0])
+		}
+	}
+	runtime.KeepAlive(sum)
 }
