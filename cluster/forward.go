@@ -8,6 +8,7 @@ import (
 	"google.golang.org/grpc"
 
 	"warren/cluster/mesh"
+	"warren/cluster/wake"
 	"warren/proto/clusterpb"
 )
 
@@ -20,7 +21,7 @@ const (
 
 // outbox holds proposals on their way to the leader. The caller of Propose bounds it.
 type outbox struct {
-	wake chan struct{}
+	filled wake.Signal
 
 	mu      sync.Mutex
 	open    bool // Without a leader, proposals are dropped.
@@ -33,7 +34,7 @@ func (o *outbox) put(data []byte) {
 		o.waiting = append(o.waiting, data)
 	}
 	o.mu.Unlock()
-	nudge(o.wake)
+	o.filled.Raise()
 }
 
 func (o *outbox) take() [][]byte {
@@ -109,10 +110,10 @@ func (g *Group) forwardTo(leader string) {
 func (g *Group) drainOutbox(ctx context.Context, send func([][]byte) error) {
 	g.outbox.reset(true)
 	defer g.outbox.reset(false)
-	nudge(g.doubt)
+	g.doubt.Raise()
 	for {
 		select {
-		case <-g.outbox.wake:
+		case <-g.outbox.filled:
 		case <-ctx.Done():
 			return
 		}

@@ -25,6 +25,7 @@ import (
 	"warren/cluster/mesh"
 	"warren/cluster/storage"
 	"warren/cluster/transport"
+	"warren/cluster/wake"
 	"warren/proto/clusterpb"
 )
 
@@ -57,7 +58,7 @@ type Group struct {
 	news    bell // Of leadership, membership, links and peers.
 
 	outbox outbox
-	doubt  chan struct{}
+	doubt  wake.Signal
 
 	leading  atomic.Bool // Raft's state, which changes before a tenure begins.
 	tenure   atomic.Pointer[tenure]
@@ -111,7 +112,7 @@ func newGroup(cfg Config, tuning tuning) *Group {
 	g.rarely, g.progress = liblog.NewThrottle(g.logger, liblog.Rarely), liblog.NewThrottle(g.logger, progressEvery)
 	g.ctx, g.cancel = context.WithCancelCause(context.Background())
 	g.closing, g.failed = sync.OnceValue(g.close), make(chan error, 1)
-	g.outbox.wake, g.doubt, g.published.changed = make(chan struct{}, 1), make(chan struct{}, 1), make(chan struct{}, 1)
+	g.outbox.filled, g.doubt, g.published.changed = wake.New(), wake.New(), wake.New()
 	g.latestLeader.Store(new(""))
 	g.voted.Store(&time.Time{})
 	return g

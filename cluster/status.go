@@ -7,6 +7,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"warren/cluster/wake"
 	"warren/proto/clusterpb"
 )
 
@@ -161,7 +162,7 @@ func (g *Group) leaderContact() time.Time {
 
 // publication is the status as the application was last told of it.
 type publication struct {
-	changed chan struct{}
+	changed wake.Signal
 
 	mu     sync.Mutex
 	status Status
@@ -185,7 +186,7 @@ func (g *Group) publishStatus() {
 		return
 	}
 	g.published.status = now
-	nudge(g.published.changed)
+	g.published.changed.Raise()
 	if g.mesh != nil {
 		g.logChanges(was, now)
 	}

@@ -58,14 +58,6 @@ func (b *bell) while(ctx context.Context, holds func() bool) (context.Context, c
 	return ctx, cancel
 }
 
-// nudge fills a channel of capacity one.
-func nudge(ch chan struct{}) {
-	select {
-	case ch <- struct{}{}:
-	default:
-	}
-}
-
 // pause waits for d, unless ctx ends or wake is ready first. It reports the latter.
 func pause(ctx context.Context, d time.Duration, wake <-chan struct{}) (woken bool) {
 	select {

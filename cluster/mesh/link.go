@@ -12,6 +12,8 @@ import (
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/connectivity"
 	"google.golang.org/grpc/keepalive"
+
+	"warren/cluster/wake"
 )
 
 const (
@@ -33,7 +35,7 @@ type Link struct {
 func newLink(m *Mesh, id string) *Link {
 	l := &Link{mesh: m, id: id}
 	for i := range l.dialers {
-		l.dialers[i] = &dialer{link: l, hurry: make(chan struct{}, 1)}
+		l.dialers[i] = &dialer{link: l, hurry: wake.New()}
 	}
 	l.Control, l.Bulk = l.newConn(l.dialers[0]), l.newConn(l.dialers[1])
 	return l
@@ -111,10 +113,7 @@ func (l *Link) Reset() {
 func (l *Link) redial() {
 	for _, d := range l.dialers {
 		d.dropUnless(l.mesh.cfg.Addr(l.id))
-		select {
-		case d.hurry <- struct{}{}:
-		default:
-		}
+		d.hurry.Raise()
 	}
 }
 
@@ -129,7 +128,7 @@ func (l *Link) close() {
 type dialer struct {
 	link  *Link
 	wait  atomic.Int64 // Before the next attempt.
-	hurry chan struct{}
+	hurry wake.Signal
 
 	mu     sync.Mutex
 	socket net.Conn

@@ -5,6 +5,8 @@ import (
 	"log/slog"
 	"sync/atomic"
 	"time"
+
+	"warren/cluster/wake"
 )
 
 const (
@@ -15,18 +17,6 @@ const (
 	// instead of time keeps a process that was frozen from blaming its disk.
 	stallChecks = 10
 )
-
-// signal wakes a worker. Raising it again before the worker looks adds nothing.
-type signal chan struct{}
-
-func newSignal() signal { return make(signal, 1) }
-
-func (c signal) raise() {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}
 
 // start runs the workers, which Close stops and waits for.
 func (s *Store) start() {
@@ -39,18 +29,18 @@ func (s *Store) start() {
 		s.report(s.reclaim(&progress))
 		s.report(s.sweep())
 	})
-	s.wantReclaim.raise()
+	s.wantReclaim.Raise()
 }
 
-// work calls step whenever wake is raised, and at every interval.
-func (s *Store) work(wake signal, interval time.Duration, step func()) {
+// work calls step whenever the signal is raised, and at every interval.
+func (s *Store) work(raised wake.Signal, interval time.Duration, step func()) {
 	s.workers.Go(func() {
 		tick := time.Tick(interval)
 		for {
 			select {
 			case <-s.closing:
 				return
-			case <-wake:
+			case <-raised:
 			case <-tick:
 			}
 			if s.stopped() == nil {

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 
 	"warren/cluster/storage/disk"
+	"warren/cluster/wake"
 )
 
 const (
@@ -53,7 +54,7 @@ func (f *file) release() {
 		f.pool.mu.Lock()
 		f.pool.unused = append(f.pool.unused, f)
 		f.pool.mu.Unlock()
-		f.pool.onUnused.raise()
+		f.pool.onUnused.Raise()
 	}
 }
 
@@ -93,7 +94,7 @@ func (w *pacedWriter) Write(b []byte) (int, error) {
 // filePool owns every open segment and snapshot file.
 type filePool struct {
 	fs       disk.FS
-	onUnused signal
+	onUnused wake.Signal
 
 	mu     sync.Mutex
 	all    map[*file]struct{} // Nil once closed.

@@ -179,7 +179,7 @@ func (s *Store) adopt(snap *snapshot) error {
 	if err := errors.Join(s.WaitDurable(snap.Index), s.fs.Sync()); err != nil {
 		return err
 	}
-	defer s.wantReclaim.raise()
+	defer s.wantReclaim.Raise()
 	return s.commit(func(m *manifest) error {
 		if last := s.last.Load(); snap.Index < m.snapshotIndex() || snap.Index > last {
 			return fmt.Errorf("a snapshot at entry %d does not lie between the last one, at %d, and the log's end, at %d",

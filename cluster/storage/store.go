@@ -20,6 +20,7 @@ import (
 
 	"warren/cluster/storage/disk"
 	"warren/cluster/storage/spans"
+	"warren/cluster/wake"
 )
 
 // Ref names a span of a raft.Log's Data. It means the same bytes on every node.
@@ -76,7 +77,7 @@ type Store struct {
 
 	running     atomic.Bool
 	failure     atomic.Pointer[error]
-	wantReclaim signal
+	wantReclaim wake.Signal
 	closing     chan struct{}
 	workers     sync.WaitGroup
 	closeOnce   sync.Once
@@ -107,7 +108,7 @@ func newStore(dir string, options Options) *Store {
 	if options.FS == nil {
 		options.FS = disk.Dir(dir)
 	}
-	s := &Store{dir: dir, options: options, wantReclaim: newSignal(), closing: make(chan struct{})}
+	s := &Store{dir: dir, options: options, wantReclaim: wake.New(), closing: make(chan struct{})}
 	s.fs = disk.AroundSync(options.FS, s.watched)
 	s.recent.limit = options.CacheBytes * 2 / 3
 	s.windows.limit = options.CacheBytes / 3

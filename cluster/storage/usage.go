@@ -54,6 +54,6 @@ func (s *Store) Release(through uint64) {
 	defer s.mu.Unlock()
 	if index := s.current.snapshotIndex(); index > 0 && min(through, index-1) >= s.first {
 		s.first = min(through, index-1) + 1
-		s.wantReclaim.raise()
+		s.wantReclaim.Raise()
 	}
 }

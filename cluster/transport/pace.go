@@ -3,6 +3,8 @@ package transport
 import (
 	"sync/atomic"
 	"time"
+
+	"warren/cluster/wake"
 )
 
 const (
@@ -18,13 +20,13 @@ const (
 // then on it is not held back.
 type pace struct {
 	proposed atomic.Pointer[time.Time]
-	hurry    chan struct{}
+	hurry    wake.Signal
 
 	due time.Time // Of the next append. It belongs to whoever has the turn.
 }
 
 func newPace() *pace {
-	p := &pace{hurry: make(chan struct{}, 1)}
+	p := &pace{hurry: wake.New()}
 	p.proposed.Store(&time.Time{})
 	return p
 }
@@ -34,10 +36,7 @@ func (t *Transport) Proposed(id string) { t.follower(id).pace.noteProposal() }
 
 func (p *pace) noteProposal() {
 	p.proposed.Store(new(time.Now()))
-	select {
-	case p.hurry <- struct{}{}:
-	default:
-	}
+	p.hurry.Raise()
 }
 
 // answered notes whether the answer to the append sent at that time was needed for a commit.

@@ -1,11 +1,8 @@
 package replica
 
 import (
-	"cmp"
-	"context"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"warren/fsm/command"
@@ -13,32 +10,15 @@ import (
 )
 
 const (
-	// With two batches in flight one can travel while the other syncs. Commands gather meanwhile,
-	// so batches grow with the load. Slow disks or distant nodes need more to keep them busy.
-	minFlight, maxFlight = 2, 6
-
-	// A batch ends with the command that takes it past its budget. See fullBatch.
-	minFullBatch, maxFullBatch = 256 << 10, 1 << 20
-	// Large messages cost little for their size, so a batch has room for this many.
-	largeMessages = 16
-	// maxBatchEnqueues shrinks the budget while messages fan out widely, so that no entry holds
-	// up apply for long.
-	maxBatchEnqueues = 1 << 16
-	// restingBatchBytes is the budget after small entries, when the fan-out to come is unknown.
-	restingBatchBytes = 128 << 10
 	// minShareBytes keeps a turn worth taking when very many sources wait.
 	minShareBytes = 4 << 10
 
 	// maxBackoff is how often the wait before a resend doubles.
 	maxBackoff = 3
-
-	// Past these, Source.Wait blocks until waiting commands have been sent.
-	maxSourceBytes  = 1 << 20
-	maxWaitingBytes = 32 << 20
 )
 
 // batcher packs the commands of all sources into numbered batches, and keeps each batch until
-// this node has applied it.
+// this node has applied it. Commands gather while batches are in flight, so batches grow with the load.
 type batcher struct {
 	epoch     command.Epoch
 	propose   func([]byte) // Called under mu, which keeps batches in order.
@@ -48,8 +28,7 @@ type batcher struct {
 	turns        []*Source // Those with commands waiting, the next to be served first.
 	waitingBytes int
 	roomFreed    chan struct{} // Non-nil while someone waits.
-	budget       atomic.Int64  // May be read without mu.
-	quickest     time.Duration // That any batch has taken: the fixed cost of a commit.
+	sizer        sizer
 	convoy       convoy
 	departure    *time.Timer // Of a convoy that is not complete.
 
@@ -70,93 +49,14 @@ type sentBatch struct {
 
 func newBatcher(epoch command.Epoch, propose func([]byte), committed func(time.Duration)) *batcher {
 	b := &batcher{epoch: epoch, propose: propose, committed: committed}
-	b.budget.Store(restingBatchBytes)
+	b.sizer.budget.Store(restingBatchBytes)
 	b.departure = time.AfterFunc(maxConvoyWait, func() {
 		b.mu.Lock()
 		defer b.mu.Unlock()
 		b.send()
 	})
+	b.departure.Stop()
 	return b
-}
-
-// Source is a stream of commands that keep their order. Sources take turns in filling batches,
-// so a flooding publisher delays neither acks nor other publishers.
-type Source struct {
-	batcher *batcher
-
-	// Guarded by batcher.mu.
-	buffers [][]byte
-	taken   int // Bytes of buffers[0] that are in a batch already.
-	bytes   int
-	habit   habit
-}
-
-// Submit queues encoded commands, and takes over their buffer. It never blocks.
-func (s *Source) Submit(commands []byte) { s.submit(commands, false) }
-
-// Relay is Submit for what the source's client has sent.
-func (s *Source) Relay(commands []byte) { s.submit(commands, true) }
-
-// Answered notes that the source's client is being sent something, to which it may react.
-func (s *Source) Answered() {
-	b := s.batcher
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.convoy.answered(&s.habit)
-}
-
-func (s *Source) submit(commands []byte, fromClient bool) {
-	if len(commands) == 0 {
-		return
-	}
-	b := s.batcher
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if fromClient {
-		b.convoy.returned(&s.habit)
-	}
-	if s.bytes == 0 {
-		b.turns = append(b.turns, s)
-	}
-	s.buffers = append(s.buffers, commands)
-	s.bytes += len(commands)
-	b.waitingBytes += len(commands)
-	b.send()
-}
-
-// BatchBytes returns how much a batch takes at present.
-func (s *Source) BatchBytes() int { return int(s.batcher.budget.Load()) }
-
-// Wait blocks while too many of the source's commands wait for a batch. For a publisher it also
-// blocks while too many of the whole node's do.
-func (s *Source) Wait(ctx context.Context, publisher bool) error {
-	for {
-		freed := s.lackOfRoom(publisher)
-		if freed == nil {
-			return nil
-		}
-		select {
-		case <-freed:
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		}
-	}
-}
-
-// lackOfRoom returns nil if there is room, or else a channel that closes when there may be.
-func (s *Source) lackOfRoom(publisher bool) <-chan struct{} {
-	b := s.batcher
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	// An alarm cannot stop what waits here, so publishers may have less waiting when it fans out widely.
-	own, all := min(maxSourceBytes, 4*s.BatchBytes()), min(maxWaitingBytes, 32*s.BatchBytes())
-	if publisher && s.bytes < own && b.waitingBytes < all || !publisher && s.bytes < maxSourceBytes {
-		return nil
-	}
-	if b.roomFreed == nil {
-		b.roomFreed = make(chan struct{})
-	}
-	return b.roomFreed
 }
 
 // applied notes that the machine has taken every batch up to sequence and partial bytes of the
@@ -175,7 +75,7 @@ func (b *batcher) applied(sequence, partial uint64, entryBytes int, enqueues uin
 		}
 	}
 	b.retire(sequence)
-	b.adapt(entryBytes, enqueues)
+	b.sizer.adapt(entryBytes, enqueues)
 	switch b.partial = partial; {
 	case partial > 0:
 		b.propose(b.inFlight[0].data)
@@ -185,23 +85,6 @@ func (b *batcher) applied(sequence, partial uint64, entryBytes int, enqueues uin
 	b.send()
 }
 
-func (b *batcher) adapt(entryBytes int, enqueues uint64) {
-	if enqueues == 0 {
-		b.budget.Store(max(b.budget.Load(), int64(min(2*entryBytes, b.fullBatch()))))
-		return
-	}
-	affordable := int(uint64(entryBytes) * maxBatchEnqueues / enqueues)
-	full := max(b.fullBatch(), min(entryBytes/int(enqueues)*largeMessages, maxFullBatch))
-	b.budget.Store(int64(max(1, min(affordable, full, max(restingBatchBytes, 16*entryBytes)))))
-}
-
-// fullBatch is large enough for its bytes to cost several times what any commit does, so it grows
-// with slow disks and distant nodes. Larger, it would only hold up the acks and quiet queues behind it.
-func (b *batcher) fullBatch() int {
-	const bytesPerMicrosecond = 1 << 10
-	return int(min(max(minFullBatch, b.quickest.Microseconds()*bytesPerMicrosecond), maxFullBatch))
-}
-
 // retire forgets the batches up to sequence.
 func (b *batcher) retire(sequence uint64) {
 	now := time.Now()
@@ -209,7 +92,7 @@ func (b *batcher) retire(sequence uint64) {
 		latency := now.Sub(batch.at)
 		b.committed(latency)
 		b.convoy.committed(latency)
-		b.quickest = min(cmp.Or(b.quickest, latency), latency)
+		b.sizer.committed(latency)
 	}
 	b.inFlight = slices.Delete(b.inFlight, 0, int(sequence-b.lastApplied))
 	b.lastApplied, b.lastProgress, b.backoff = sequence, now, 0
@@ -237,7 +120,7 @@ func (b *batcher) proposeAll() {
 }
 
 func (b *batcher) send() {
-	for len(b.turns) > 0 && len(b.inFlight) < b.flight() && !b.gathering() {
+	for len(b.turns) > 0 && len(b.inFlight) < b.sizer.flight() && !b.gathering() {
 		if len(b.inFlight) == 0 {
 			b.lastProgress = time.Now()
 		}
@@ -251,16 +134,13 @@ func (b *batcher) send() {
 	}
 }
 
-// flight returns how many batches may be in flight.
-func (b *batcher) flight() int { return min(minFlight+int(b.quickest.Milliseconds()), maxFlight) }
-
 // gathering reports whether the waiting commands are few, and had better wait for more.
 func (b *batcher) gathering() bool {
 	load := b.waitingBytes
 	for _, batch := range b.inFlight {
 		load += len(batch.data)
 	}
-	if load >= b.fullBatch()/lightShare {
+	if load >= b.sizer.lightLoad() {
 		return false
 	}
 	if len(b.inFlight) > 0 {
@@ -277,7 +157,7 @@ func (b *batcher) gathering() bool {
 
 // seal makes a batch, giving each source in turn an equal share of it.
 func (b *batcher) seal(sequence uint64) []byte {
-	for room := int(b.budget.Load()); room > 0 && len(b.turns) > 0; {
+	for room := int(b.sizer.budget.Load()); room > 0 && len(b.turns) > 0; {
 		s := b.turns[0]
 		share := min(room, max(minShareBytes, room/len(b.turns)))
 		b.turns[0], b.turns = nil, b.turns[1:]

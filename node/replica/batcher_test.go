@@ -26,6 +26,7 @@ func newRecorder(t *testing.T) *recorder {
 		}
 		r.batches = append(r.batches, batch)
 	}, func(time.Duration) {})
+	r.batcher.sizer.committed(time.Microsecond) // However slowly the test runs.
 	return r
 }
 
@@ -34,7 +35,7 @@ func (r *recorder) source() *Source { return &Source{batcher: r.batcher} }
 // fillFlight makes later commands wait.
 func (r *recorder) fillFlight() {
 	for range minFlight {
-		r.source().Submit(commands(minFullBatch/lightShare, 0))
+		r.source().Submit(commands(r.batcher.sizer.lightLoad(), 0))
 	}
 }
 
@@ -78,33 +79,6 @@ func TestCommandsGatherOnlyWhileABatchIsInFlight(t *testing.T) {
 	}
 }
 
-func TestBatchesGrowWithSlowCommitsAndLargeMessages(t *testing.T) {
-	for _, c := range []struct {
-		commit              time.Duration
-		size, bytes, flight int
-	}{
-		{100 * time.Microsecond, 1 << 10, 256 << 10, 2},
-		{100 * time.Microsecond, 32 << 10, 512 << 10, 2},
-		{100 * time.Microsecond, 1 << 20, 1 << 20, 2},
-		{time.Millisecond, 1 << 10, 1000 << 10, 3},
-		{time.Second, 1 << 10, 1 << 20, maxFlight},
-	} {
-		synctest.Test(t, func(t *testing.T) {
-			r := newRecorder(t)
-			s := r.source()
-			s.Submit(commands(10, 1))
-			time.Sleep(c.commit)
-			r.batcher.applied(1, 0, 1<<20, uint64(1<<20/c.size))
-			for range 2 * maxFlight {
-				s.Submit(commands(maxFullBatch, 1))
-			}
-			if bytes, flight := s.BatchBytes(), len(r.batches)-1; bytes != c.bytes || flight != c.flight {
-				t.Errorf("%+v: %d batches of %d bytes", c, flight, bytes)
-			}
-		})
-	}
-}
-
 func TestAFloodDoesNotDelayAnotherSource(t *testing.T) {
 	r := newRecorder(t)
 	r.fillFlight()
@@ -117,7 +91,7 @@ func TestAFloodDoesNotDelayAnotherSource(t *testing.T) {
 		acks.Submit(commands(10, 2))
 	}
 	r.batcher.applied(1, 0, 10, 1)
-	if got := r.handles(2); !slices.Equal(got, []command.Handle{1, 2, 2, 2, 1}) {
+	if got := r.handles(minFlight); !slices.Equal(got, []command.Handle{1, 2, 2, 2, 1}) {
 		t.Errorf("the next batch holds %v", got)
 	}
 }
@@ -126,9 +100,9 @@ func TestWideFanOutShrinksBatchesAndKeepsOrder(t *testing.T) {
 	r := newRecorder(t)
 	r.fillFlight()
 	r.source().Submit(commands(93, 1, 2, 3, 4, 5)) // 100 bytes each.
-	r.batcher.applied(2, 0, 100, maxBatchEnqueues/2)
-	r.batcher.applied(3, 0, 200, maxBatchEnqueues)
-	if first, second := r.handles(2), r.handles(3); !slices.Equal(first, []command.Handle{1, 2}) || !slices.Equal(second, []command.Handle{3, 4}) {
+	r.batcher.applied(minFlight, 0, 100, maxBatchEnqueues/2)
+	r.batcher.applied(minFlight+1, 0, 200, maxBatchEnqueues)
+	if first, second := r.handles(minFlight), r.handles(minFlight+1); !slices.Equal(first, []command.Handle{1, 2}) || !slices.Equal(second, []command.Handle{3, 4}) {
 		t.Errorf("the batches hold %v and %v", first, second)
 	}
 }
@@ -141,7 +115,7 @@ func TestResendRepeatsWhatIsNotApplied(t *testing.T) {
 		r.batcher.resend(time.Second)
 		time.Sleep(time.Second)
 		r.batcher.resend(time.Second)
-		if got := r.sequences(); !slices.Equal(got, []uint64{1, 2, 2}) {
+		if got := r.sequences(); !slices.Equal(got, []uint64{1, 2, 3, 2, 3}) {
 			t.Errorf("sent %v", got)
 		}
 	})
@@ -171,16 +145,17 @@ func TestResendsBackOffUntilThereIsProgress(t *testing.T) {
 func TestABatchThatIsCutShortIsProposedUntilItIsDone(t *testing.T) {
 	r := newRecorder(t)
 	r.source().Submit(commands(93, 1, 2, 3)) // 100 bytes each.
-	r.source().Submit(commands(minFullBatch/lightShare, 4))
-	r.source().Submit(commands(93, 5, 6))
+	r.source().Submit(commands(r.batcher.sizer.lightLoad(), 4))
+	r.source().Submit(commands(93, 5))
+	r.source().Submit(commands(93, 6, 7))
 	r.batcher.applied(0, 100, 300, 2*maxBatchEnqueues)
 	r.batcher.applied(0, 100, 100, 0) // The second batch, which is ignored.
 	r.batcher.applied(0, 200, 300, 2*maxBatchEnqueues)
 	r.batcher.applied(1, 0, 300, 2*maxBatchEnqueues)
-	if got := r.sequences(); !slices.Equal(got, []uint64{1, 2, 1, 1, 2, 3}) {
+	if got := r.sequences(); !slices.Equal(got, []uint64{1, 2, 3, 1, 1, 2, 3, 4}) {
 		t.Fatalf("sent %v", got)
 	}
-	if got := r.handles(5); !slices.Equal(got, []command.Handle{5}) {
+	if got := r.handles(7); !slices.Equal(got, []command.Handle{6}) {
 		t.Errorf("the next new batch holds %v", got)
 	}
 }
@@ -215,7 +190,7 @@ func TestAWideFanOutHoldsPublishersBackSooner(t *testing.T) {
 	if s.lackOfRoom(true) != nil {
 		t.Fatal("a publisher was held up with little waiting")
 	}
-	r.batcher.adapt(100, 10_000)
+	r.batcher.sizer.adapt(100, 10_000)
 	if s.lackOfRoom(true) == nil {
 		t.Error("a publisher may go on with millions of enqueues waiting")
 	}

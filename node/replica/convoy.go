@@ -3,8 +3,6 @@ package replica
 import "time"
 
 const (
-	// A load under this part of a full batch adds little to the cost of a commit.
-	lightShare = 8
 	// maxConvoyWait is the longest that commands wait for the rest of their convoy.
 	maxConvoyWait = 2 * time.Millisecond
 	// promptTimes is how often in a row a client must have been prompt to be waited for.

@@ -110,7 +110,7 @@ func TestAHeavyLoadWaitsForNobody(t *testing.T) {
 		w := startWorkers(t, 2)
 		w.work(10, commitTime/10)
 		w.commit()
-		if w.sources[0].Relay(commands(w.batcher.fullBatch()/lightShare, 0)); len(w.batches) == w.done {
+		if w.sources[0].Relay(commands(w.batcher.sizer.lightLoad(), 0)); len(w.batches) == w.done {
 			t.Error("it was held back")
 		}
 	})

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"warren/cluster"
+	"warren/cluster/wake"
 	"warren/fsm"
 	"warren/proto/commandpb"
 )
@@ -18,8 +19,8 @@ func (r *Replica) lead(ctx context.Context) {
 	due := time.NewTimer(0)
 	defer due.Stop()
 	var (
-		deadlineMoved signal // Nil on a follower, which need not wake for each entry.
-		tickedAfter   uint64 // The entry last applied when a tick was proposed.
+		deadlineMoved wake.Signal // Nil on a follower, which need not wake for each entry.
+		tickedAfter   uint64      // The entry last applied when a tick was proposed.
 	)
 	for {
 		review := false

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"warren/cluster"
+	"warren/cluster/wake"
 	"warren/fsm"
 	"warren/fsm/access"
 	"warren/fsm/command"
@@ -47,8 +48,8 @@ type Replica struct {
 	session   atomic.Pointer[Session] // The latest; it may have ended.
 	candidate atomic.Uint64           // The epoch that the node is trying to open.
 
-	epochOpened   signal // Some node's epoch.
-	deadlineMoved signal
+	epochOpened   wake.Signal // Some node's epoch.
+	deadlineMoved wake.Signal
 }
 
 // New returns a replica of the empty state. Start must follow.
@@ -57,8 +58,8 @@ func New(group *cluster.Group, config Config) *Replica {
 		config:        config,
 		group:         group,
 		machine:       fsm.New(bodies{group}),
-		epochOpened:   newSignal(),
-		deadlineMoved: newSignal(),
+		epochOpened:   wake.New(),
+		deadlineMoved: wake.New(),
 	}
 	r.publishState()
 	config.Peers.Answer(servedTopic, r.answerServed)
@@ -133,10 +134,10 @@ func (r applier) Apply(entry cluster.Entry) error {
 	}
 	r.logNotices(effects)
 	if r.machine.Openings() != openings {
-		r.epochOpened.raise()
+		r.epochOpened.Raise()
 	}
 	if _, ok := r.machine.NextDeadline(); ok {
-		r.deadlineMoved.raise()
+		r.deadlineMoved.Raise()
 	}
 	clear(effects)
 	if r.effects = effects[:0]; cap(effects) > maxKeptEffects && len(effects) < maxKeptEffects/8 {
@@ -190,7 +191,7 @@ func (r applier) Restore(src io.Reader) error {
 	r.machine = machine
 	r.mu.Unlock()
 	r.publishState()
-	r.epochOpened.raise()
+	r.epochOpened.Raise()
 	return nil
 }
 
@@ -210,17 +211,5 @@ type snapshot struct{ *fsm.Snapshot }
 func (s snapshot) Refs() iter.Seq[cluster.Ref] {
 	return func(yield func(cluster.Ref) bool) {
 		s.Snapshot.Refs()(func(ref fsm.Ref) bool { return yield(cluster.Ref(ref)) })
-	}
-}
-
-// signal wakes one goroutine, however often it is raised meanwhile.
-type signal chan struct{}
-
-func newSignal() signal { return make(signal, 1) }
-
-func (s signal) raise() {
-	select {
-	case s <- struct{}{}:
-	default:
 	}
 }

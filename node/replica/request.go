@@ -7,6 +7,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"warren/cluster/wake"
 	"warren/fsm"
 	"warren/fsm/command"
 )
@@ -46,7 +47,7 @@ func (r *Replica) request(ctx context.Context, op command.Op, payload []byte) (a
 type mailbox struct {
 	session *Session
 	handle  command.Handle
-	arrived signal
+	arrived wake.Signal
 
 	mu      sync.Mutex
 	effects []fsm.Effect
@@ -64,7 +65,7 @@ func (r *Replica) newMailbox(ctx context.Context) (*mailbox, error) {
 	if err := session.own.Wait(ctx, false); err != nil {
 		return nil, err
 	}
-	box := &mailbox{session: session, arrived: newSignal()}
+	box := &mailbox{session: session, arrived: wake.New()}
 	box.handle = session.Register(box)
 	return box, nil
 }
@@ -76,7 +77,7 @@ func (m *mailbox) Receive(effects []fsm.Effect) bool {
 	return true
 }
 
-func (m *mailbox) Flush() { m.arrived.raise() }
+func (m *mailbox) Flush() { m.arrived.Raise() }
 
 // next returns the next effect, and a Fail as its *amqpwire.Error.
 func (m *mailbox) next(ctx context.Context) (fsm.Effect, error) {

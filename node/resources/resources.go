@@ -13,6 +13,7 @@ import (
 	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/shirou/gopsutil/v4/disk"
 
+	"warren/cluster/wake"
 	"warren/fsm"
 )
 
@@ -58,7 +59,7 @@ type Monitor struct {
 	usage   atomic.Pointer[Usage]
 
 	// Only a collection tells how much is live, and a queue can grow a lot before the next check.
-	collected chan struct{}
+	collected wake.Signal
 }
 
 // NewMonitor takes a first reading, and tunes the process's collector to the memory budget.
@@ -73,14 +74,11 @@ func NewMonitor(dataDir string, limits Limits, logger *slog.Logger) (*Monitor, e
 		}
 	}
 	debug.SetMemoryLimit(min(debug.SetMemoryLimit(-1), int64(limits.Memory/100*memoryCeilingPercent)))
-	m := &Monitor{dataDir: dataDir, limits: limits, logger: logger, collected: make(chan struct{}, 1)}
+	m := &Monitor{dataDir: dataDir, limits: limits, logger: logger, collected: wake.New()}
 	paceCollector()
 	afterEachCollection(func() {
 		paceCollector()
-		select {
-		case m.collected <- struct{}{}:
-		default:
-		}
+		m.collected.Raise()
 	})
 	m.usage.Store(new(Usage))
 	return m, m.read()

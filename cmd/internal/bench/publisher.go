@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"warren/amqpwire"
+	"warren/cluster/wake"
 	"warren/cmd/internal/amqpclient"
 )
 
@@ -25,13 +26,13 @@ type publisher struct {
 	sent, settled atomic.Int64
 	sentAt        []time.Duration
 	confirmTimes  tally
-	room          chan struct{} // Signals that settled has risen.
+	room          wake.Signal // Signals that settled has risen.
 }
 
 func newPublisher(r *run, id int) *publisher {
 	p := &publisher{
 		run: r, id: id, message: newMessage(r.topology, id%r.Queues), quota: math.MaxInt64,
-		confirmTimes: tally{into: &r.confirmed}, room: make(chan struct{}, 1),
+		confirmTimes: tally{into: &r.confirmed}, room: wake.New(),
 	}
 	if r.Backlog > 0 {
 		p.quota = int64((r.Backlog + r.Publishers - 1 - id) / r.Publishers)
@@ -175,8 +176,5 @@ func (p *publisher) confirm(tag uint64, multiple, ack bool) {
 }
 
 func (p *publisher) wake() {
-	select {
-	case p.room <- struct{}{}:
-	default:
-	}
+	p.room.Raise()
 }

@@ -1,0 +1,89 @@
+package replica
+
+import "context"
+
+// Past these, Source.Wait blocks until waiting commands have been sent.
+const (
+	maxSourceBytes  = 1 << 20
+	maxWaitingBytes = 32 << 20
+)
+
+// Source is a stream of commands that keep their order. Sources take turns in filling batches,
+// so a flooding publisher delays neither acks nor other publishers.
+type Source struct {
+	batcher *batcher
+
+	// Guarded by batcher.mu.
+	buffers [][]byte
+	taken   int // Bytes of buffers[0] that are in a batch already.
+	bytes   int
+	habit   habit
+}
+
+// Submit queues encoded commands, and takes over their buffer. It never blocks.
+func (s *Source) Submit(commands []byte) { s.submit(commands, false) }
+
+// Relay is Submit for what the source's client has sent.
+func (s *Source) Relay(commands []byte) { s.submit(commands, true) }
+
+// Answered notes that the source's client is being sent something, to which it may react.
+func (s *Source) Answered() {
+	b := s.batcher
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.convoy.answered(&s.habit)
+}
+
+func (s *Source) submit(commands []byte, fromClient bool) {
+	if len(commands) == 0 {
+		return
+	}
+	b := s.batcher
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if fromClient {
+		b.convoy.returned(&s.habit)
+	}
+	if s.bytes == 0 {
+		b.turns = append(b.turns, s)
+	}
+	s.buffers = append(s.buffers, commands)
+	s.bytes += len(commands)
+	b.waitingBytes += len(commands)
+	b.send()
+}
+
+// BatchBytes returns how much a batch takes at present.
+func (s *Source) BatchBytes() int { return int(s.batcher.sizer.budget.Load()) }
+
+// Wait blocks while too many of the source's commands wait for a batch. For a publisher it also
+// blocks while too many of the whole node's do.
+func (s *Source) Wait(ctx context.Context, publisher bool) error {
+	for {
+		freed := s.lackOfRoom(publisher)
+		if freed == nil {
+			return nil
+		}
+		select {
+		case <-freed:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}
+
+// lackOfRoom returns nil if there is room, or else a channel that closes when there may be.
+func (s *Source) lackOfRoom(publisher bool) <-chan struct{} {
+	b := s.batcher
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	// An alarm cannot stop what waits here, so publishers may have less waiting when it fans out widely.
+	own, all := min(maxSourceBytes, 4*s.BatchBytes()), min(maxWaitingBytes, 32*s.BatchBytes())
+	if publisher && s.bytes < own && b.waitingBytes < all || !publisher && s.bytes < maxSourceBytes {
+		return nil
+	}
+	if b.roomFreed == nil {
+		b.roomFreed = make(chan struct{})
+	}
+	return b.roomFreed
+}
