@@ -81,10 +81,15 @@ func (a *applier) Apply(log *raft.Log) any {
 		return a.machine.Apply(Entry{Index: log.Index, Time: s.time, Wall: s.wall, Data: log.Data, cuts: cuts})
 	})
 	// Replayed entries were never counted, and truncated ones are never applied.
-	if left := a.backlog.Add(-int64(len(log.Data))); left < 0 || log.Index >= a.g.store.Durable() && left > a.g.tuning.backlogBytes {
+	if left := a.backlog.Add(-int64(len(log.Data))); left < 0 || a.isLast(log.Index) && left > a.g.tuning.backlogBytes {
 		a.backlog.Store(0)
 	}
 	return nil
+}
+
+func (a *applier) isLast(index uint64) bool {
+	last, err := a.g.store.Log().LastIndex()
+	return err == nil && index >= last
 }
 
 func (a *applier) StoreConfiguration(index uint64, configuration raft.Configuration) {

@@ -134,8 +134,15 @@ func TestUnappliedEntriesAreBoundedInBytes(t *testing.T) {
 	n := startLone(t, func(r *rig) { r.tuning.backlogBytes = backlogBytes })
 	stuck, release := context.WithCancel(t.Context())
 	defer release()
-	n.machine.hook.Store(new(func(Entry) error { <-stuck.Done(); return nil }))
-	const size, count = backlogBytes / 8, 20
+	step := make(chan struct{})
+	n.machine.hook.Store(new(func(Entry) error {
+		select {
+		case <-step:
+		case <-stuck.Done():
+		}
+		return nil
+	}))
+	const size, count = backlogBytes / 8, 30
 	body := proposal(1<<42, 0, opPass, size)
 	before := n.raft.LastIndex()
 	<-n.Doubt() // Until then proposals are dropped.
@@ -145,8 +152,9 @@ func TestUnappliedEntriesAreBoundedInBytes(t *testing.T) {
 		n.Propose(body)
 	}
 	eventually(t, "the backlog is at its bound", func() bool { return n.applier.backlog.Load() > backlogBytes })
+	step <- struct{}{} // That must make room for one entry, and no more.
 	for end := time.Now().Add(time.Second); time.Now().Before(end); time.Sleep(time.Millisecond) {
-		if taken := n.raft.LastIndex() - before; taken > backlogBytes/size+4 {
+		if taken := n.raft.LastIndex() - before; taken > backlogBytes/size+5 {
 			t.Fatalf("%d entries of %d bytes wait to be applied", taken, size)
 		}
 	}

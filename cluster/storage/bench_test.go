@@ -8,8 +8,6 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
-
-	"warren/cluster/storage/disk"
 )
 
 // BenchmarkAppend appends and syncs one entry at a time, with a snapshot every 128 MiB after
@@ -18,17 +16,6 @@ func BenchmarkAppend(b *testing.B) {
 	for _, size := range []int{1 << 10, 16 << 10, 64 << 10, 256 << 10, 1 << 20} {
 		b.Run(fmt.Sprint(size>>10, "KiB"), func(b *testing.B) {
 			benchmarkAppend(b, open(b, b.TempDir(), Options{}), size)
-		})
-	}
-}
-
-func BenchmarkAppendOnSlowDisk(b *testing.B) {
-	for _, deferred := range []bool{false, true} {
-		b.Run(fmt.Sprint("deferred=", deferred), func(b *testing.B) {
-			dir := b.TempDir()
-			s := open(b, dir, Options{FS: disk.SlowSync(disk.Dir(dir), 5*time.Millisecond)})
-			s.DeferSync(deferred)
-			benchmarkAppend(b, s, 256<<10)
 		})
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"math"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -133,14 +134,17 @@ func TestDeferredEntriesAreReadableBeforeTheyAreDurable(t *testing.T) {
 	s, g := openGated(t, Options{})
 	before := g.syncs.Load()
 	s.DeferSync(true)
+	var waiters sync.WaitGroup
 	for range 100 {
 		fill(t, s, 1, 10)
+		waiters.Go(func() { _ = s.WaitDurable(math.MaxUint64) }) // It is asked again below.
 	}
 	must(t, checkSpans(s, everyNth(1, 101, 2, 8)))
 	if got := s.Durable(); got != 1 {
 		t.Fatalf("durable up to %d without a sync", got)
 	}
 	close(g.gate)
+	waiters.Wait()
 	must(t, s.WaitDurable(math.MaxUint64))
 	if got := s.Durable(); got != 101 {
 		t.Fatalf("durable up to %d after a sync", got)

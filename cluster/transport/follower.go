@@ -141,7 +141,9 @@ func (f *follower) append(req *raft.AppendEntriesRequest) (*clusterpb.AppendResp
 		last = 0
 		f.forgetSent()
 	}
-	f.pace.answered(began, !reply.Success || last > f.t.raft().CommitIndex())
+	if len(req.Entries) > 0 {
+		f.pace.answered(began, !reply.Success || last > f.t.raft().CommitIndex())
+	}
 	f.record(req.Term, last, reply)
 	return reply, nil
 }
@@ -154,8 +156,8 @@ func (f *follower) roundTrip(req *raft.AppendEntriesRequest, last uint64) (*clus
 	runtime.Gosched()
 	runtime.Gosched()
 	// Raft counts the leader's own copy as soon as it is written. Keeping the follower's answer
-	// from it until that copy is synced makes the count true. Begun any sooner, the sync would
-	// miss some of these entries, and the round would last as long as two.
+	// from it until that copy is synced makes the count true. A sync begun when the first of these
+	// entries was stored would miss the rest, and the round would last as long as two.
 	if err := f.t.store.WaitDurable(last); err != nil {
 		return nil, err
 	}

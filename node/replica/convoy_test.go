@@ -78,7 +78,11 @@ func TestAConvoyLeavesWithoutAStragglerAndWaitsForItOnlyOnce(t *testing.T) {
 		w := startWorkers(t, 2)
 		w.work(10, commitTime/10)
 		w.commit()
-		if w.send(0); len(w.batches) != w.done {
+		w.send(0)
+		w.batcher.mu.Lock() // The convoy's timer runs.
+		early := len(w.batches) > w.done
+		w.batcher.mu.Unlock()
+		if early {
 			t.Fatal("the convoy did not wait")
 		}
 		time.Sleep(commitTime)

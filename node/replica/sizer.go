@@ -7,8 +7,8 @@ import (
 )
 
 const (
-	// With three batches in flight, one can travel and one be applied while another syncs. Slow
-	// disks or distant nodes need more.
+	// With three batches in flight, one can travel and one be applied while the followers sync
+	// another. Slow disks or distant nodes need more.
 	minFlight, maxFlight = 3, 6
 
 	minFullBatch, maxFullBatch = 256 << 10, 1 << 20

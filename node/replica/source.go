@@ -31,6 +31,7 @@ func (s *Source) Answered() {
 	b := s.batcher
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	b.send() // What is overdue must not wait for the convoy that this may begin.
 	b.convoy.answered(&s.habit)
 }
 

@@ -44,7 +44,7 @@ func newPublisher(r *run, id int) *publisher {
 }
 
 func (p *publisher) open(conn *amqpclient.Conn) (err error) {
-	if p.channel, err = conn.Open(amqpclient.Handler{Confirm: p.confirm, Idle: p.wake}); err != nil {
+	if p.channel, err = conn.Open(amqpclient.Handler{Confirm: p.confirm, Idle: p.room.Raise}); err != nil {
 		return err
 	}
 	switch {
@@ -173,8 +173,4 @@ func (p *publisher) confirm(tag uint64, multiple, ack bool) {
 		settled++
 	}
 	p.settled.Store(settled)
-}
-
-func (p *publisher) wake() {
-	p.room.Raise()
 }
