@@ -53,6 +53,7 @@ func (c *connection) admit(deadline time.Time) error {
 		_, err := io.WriteString(c.socket, amqpwire.ProtocolHeader)
 		return errors.Join(fmt.Errorf("not an AMQP 0-9-1 client: it began with %q", header), err)
 	}
+	c.server.Replica.AwaitStart(c.ctx) // Scripts connect as soon as the port is open.
 	session, err := c.server.Replica.Session()
 	if err != nil {
 		return err

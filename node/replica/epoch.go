@@ -17,6 +17,8 @@ const (
 	pollInterval = 250 * time.Millisecond
 	// openInterval paces the attempts to open an epoch.
 	openInterval = 50 * time.Millisecond
+	// startTime is longer than a node usually takes from opening its ports to being ready.
+	startTime = time.Second
 	// A batch is sent again after this long even if the group has seen no reason for doubt.
 	resendAfter = 3 * time.Second
 	// Without a leader a node is not ready after unreadyAfter, and closes its clients after
@@ -42,6 +44,15 @@ func (r *Replica) Session() (*Session, error) {
 		return s, nil
 	}
 	return nil, ErrNotReady
+}
+
+// AwaitStart gives a node that is starting a moment to open its first session.
+func (r *Replica) AwaitStart(ctx context.Context) {
+	select {
+	case <-r.started:
+	case <-time.After(startTime):
+	case <-ctx.Done():
+	}
 }
 
 // Ready reports whether the node can serve clients and is a voting member.
@@ -103,7 +114,9 @@ func (r *Replica) openEpoch(ctx context.Context) (*Session, error) {
 			if _, live := m.Epoch(command.Epoch(open.Epoch)); live {
 				// Stored under the lock, so that Apply cannot miss the end of this epoch.
 				session = newSession(command.Epoch(open.Epoch), r.group.Propose, r.config.Committed)
-				r.session.Store(session)
+				if r.session.Swap(session) == nil {
+					close(r.started)
+				}
 			}
 		})
 		if session != nil {

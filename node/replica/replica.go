@@ -46,6 +46,7 @@ type Replica struct {
 	alarm  atomic.Pointer[Alarm]
 
 	session   atomic.Pointer[Session] // The latest; it may have ended.
+	started   chan struct{}           // Closed once there has been one.
 	candidate atomic.Uint64           // The epoch that the node is trying to open.
 
 	epochOpened   wake.Signal // Some node's epoch.
@@ -58,6 +59,7 @@ func New(group *cluster.Group, config Config) *Replica {
 		config:        config,
 		group:         group,
 		machine:       fsm.New(bodies{group}),
+		started:       make(chan struct{}),
 		epochOpened:   wake.New(),
 		deadlineMoved: wake.New(),
 	}
