@@ -3,12 +3,31 @@ package bench_test
 
 import (
 	"encoding/json"
+	"errors"
 	"net/http"
 	"strings"
 	"testing"
 
 	"warren/test/harness"
 )
+
+func TestQueuesAreRemovedThroughAnotherNodeIfOneDies(t *testing.T) {
+	cluster := harness.Start(t, harness.Config{Size: 3})
+	dying, other := cluster.Followers()[0], cluster.Leader()
+	p := harness.Spawn(t, harness.Command{Args: []string{"bench", dying.URL(), other.URL(), "--duration=0", "--rate=10"}})
+	harness.Eventually(t, "the run to show progress", func() error {
+		if p.Stderr() == "" {
+			return errors.New("it has printed nothing")
+		}
+		return nil
+	})
+	if dying.Kill(); p.Wait() == 0 {
+		t.Error("a run that lost its node succeeded")
+	}
+	if _, listing, err := other.Request(http.MethodGet, "/api/queues", ""); err != nil || strings.Contains(string(listing), "warren-bench") {
+		t.Errorf("it left %s, %v", listing, err)
+	}
+}
 
 func TestEveryModeDeliversAllAndLeavesNothing(t *testing.T) {
 	node := harness.Start(t, harness.Config{}).Nodes[0]

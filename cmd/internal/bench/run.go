@@ -139,12 +139,14 @@ func (r *run) stream() (Interval, error) {
 	if err := first(); err != nil {
 		return Interval{}, err
 	}
+	start := r.read()
 	r.startPublishers()
 	if err := r.letRun(r.Warmup); err != nil {
 		return Interval{}, err
 	}
-
-	start := r.startMeasuring()
+	if r.publishing.Err() == nil { // A run that is stopped in its warm-up has only that to show.
+		start = r.startMeasuring()
+	}
 	if err := inTurn(second, r.midway, r.letRunForDuration); err != nil {
 		return Interval{}, err
 	}

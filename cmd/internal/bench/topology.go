@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	setupClients  = 8
+	setupClients  = 48
 	removeTimeout = time.Minute
 	routeHeader   = "route"
 )
@@ -38,12 +38,12 @@ func Declare(ctx context.Context, urls []string, w Workload) (*Topology, error) 
 		return nil, err
 	}
 	t := &Topology{workload: w, urls: urls, name: UniqueName()}
-	err := t.each(ctx, 1, t.declareExchange)
+	err := each(ctx, urls, 1, t.declareExchange)
 	if err != nil {
 		return nil, err
 	}
-	if err = t.each(ctx, w.Queues, t.declareQueue); err == nil {
-		err = t.each(ctx, w.Bindings, t.bindDecoy)
+	if err = each(ctx, urls, w.Queues, t.declareQueue); err == nil {
+		err = each(ctx, urls, w.Bindings, t.bindDecoy)
 	}
 	if err != nil {
 		return nil, errors.Join(err, t.Remove(ctx))
@@ -73,26 +73,30 @@ func (t *Topology) exchange() string {
 func (t *Topology) Remove(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), removeTimeout)
 	defer cancel()
-	err := t.each(ctx, t.workload.Queues, func(ch *amqpclient.Channel, i int) error {
-		deletions := []amqpwire.Method{&amqpwire.QueueDelete{Queue: t.entrance(i)}}
-		if t.workload.DeadLetter {
-			deletions = append(deletions, &amqpwire.QueueDelete{Queue: t.Queue(i)})
+	var err error
+	for _, url := range t.urls { // Some of the nodes may have died.
+		if err = each(ctx, []string{url}, t.workload.Queues, t.removeQueue); err == nil {
+			return nil
 		}
-		if i == 0 && t.exchange() != "" {
-			deletions = append(deletions, &amqpwire.ExchangeDelete{Exchange: t.exchange()})
-		}
-		return ch.Do(deletions...)
-	})
-	if err != nil {
-		return fmt.Errorf("removing the queues %s-*: %w", t.name, err)
 	}
-	return nil
+	return fmt.Errorf("removing the queues %s-*: %w", t.name, err)
 }
 
-func (t *Topology) each(ctx context.Context, count int, step Step) error {
+func (t *Topology) removeQueue(ch *amqpclient.Channel, i int) error {
+	deletions := []amqpwire.Method{&amqpwire.QueueDelete{Queue: t.entrance(i)}}
+	if t.workload.DeadLetter {
+		deletions = append(deletions, &amqpwire.QueueDelete{Queue: t.Queue(i)})
+	}
+	if i == 0 && t.exchange() != "" {
+		deletions = append(deletions, &amqpwire.ExchangeDelete{Exchange: t.exchange()})
+	}
+	return ch.Do(deletions...)
+}
+
+func each(ctx context.Context, urls []string, count int, step Step) error {
 	// A whole number of clients per URL keeps step i on URL i.
-	clients := min(count, (setupClients+len(t.urls)-1)/len(t.urls)*len(t.urls))
-	_, err := Repeat{URLs: t.urls, Clients: clients, Count: count}.Run(ctx, step)
+	clients := min(count, (setupClients+len(urls)-1)/len(urls)*len(urls))
+	_, err := Repeat{URLs: urls, Clients: clients, Count: count}.Run(ctx, step)
 	return err
 }
 

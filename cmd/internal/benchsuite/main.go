@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -42,7 +41,7 @@ func main() {
 	flag.Float64Var(&s.scale, "scale", 1, "multiplies backlogs, bindings and the counts of the rows queues and conns")
 	flag.Parse()
 
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	err := s.run(ctx)
 	stop()
 	if err != nil {
@@ -52,6 +51,9 @@ func main() {
 }
 
 func (s *settings) run(ctx context.Context) error {
+	if flag.NArg() > 0 {
+		return fmt.Errorf("unexpected argument %q; rows are named with -rows", flag.Arg(0))
+	}
 	if s.duration <= 0 || s.limit <= 0 || !(s.scale > 0) {
 		return errors.New("-duration, -limit and -scale must be above 0")
 	}
@@ -62,9 +64,8 @@ func (s *settings) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if s.perfTest == "" && slices.ContainsFunc(rows, usesPerfTest) {
-		fmt.Fprintln(os.Stderr, "Without -perftest, its rows are left out.")
-		rows = slices.DeleteFunc(rows, usesPerfTest)
+	if rows, err = s.withPerfTest(rows); err != nil {
+		return err
 	}
 	brokers, err := s.brokers(ctx)
 	if err != nil {

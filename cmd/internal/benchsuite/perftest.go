@@ -4,10 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"math"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -19,6 +22,24 @@ import (
 const jvmWarmup = 5 * time.Second
 
 var perfTestSecond = regexp.MustCompile(`time ([\d.]+) s,.* received: ([\d.]+) msg/s`)
+
+// withPerfTest checks that PerfTest is there, or else leaves out the rows that need it.
+func (s *settings) withPerfTest(rows []row) ([]row, error) {
+	if s.perfTest != "" {
+		if jars, _ := fs.Glob(os.DirFS(s.perfTest), "perf-test*.jar"); jars == nil {
+			return nil, fmt.Errorf("-perftest: there is no perf-test*.jar in %s", s.perfTest)
+		}
+		return rows, nil
+	}
+	others := slices.DeleteFunc(slices.Clone(rows), func(r row) bool { return r.perfTest })
+	if len(others) == 0 {
+		return nil, errors.New("these rows need -perftest")
+	}
+	if len(others) < len(rows) {
+		fmt.Fprintln(os.Stderr, "Without -perftest, its rows are left out.")
+	}
+	return others, nil
+}
 
 // throughPerfTest runs the default workload on RabbitMQ's own load generator.
 func throughPerfTest(size int) measurement {

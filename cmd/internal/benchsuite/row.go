@@ -28,8 +28,6 @@ func (r row) nodes() int {
 	return 3
 }
 
-func usesPerfTest(r row) bool { return r.perfTest }
-
 // weighs reports whether the row measures the nodes' memory.
 func (r row) weighs() bool {
 	return slices.ContainsFunc(r.figures, func(f figure) bool { return f.name == resident.name })

@@ -105,7 +105,7 @@ func (r *runner) run(ctx context.Context, row row, column string) error {
 		o.Problem = err.Error()
 	}
 	r.results.set(column, row.name, o)
-	fmt.Fprintf(os.Stderr, "%-17s %-24s %s (%.0f s)\n", column, row.name, o.describe(row), time.Since(start).Seconds())
+	fmt.Fprintf(os.Stderr, "%-17s %-26s %s (%.0f s)\n", column, row.name, o.describe(row), time.Since(start).Seconds())
 	return nil
 }
 
