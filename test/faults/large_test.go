@@ -84,6 +84,30 @@ func TestLargeAFollowerCatchesUpBySnapshotUnderLoad(t *testing.T) {
 	peaksBelow(t, cluster, 512)
 }
 
+func TestLargeAnIdleNodeCostsLittle(t *testing.T) {
+	for _, size := range []int{1, 3} {
+		cluster := harness.Start(t, harness.Config{Size: size})
+		node := cluster.Leader()
+		if size == 1 {
+			node.Wipe()
+			began := time.Now()
+			node.Start()
+			node.WaitListening()
+			connect(t, node).Declare("first", nil)
+			t.Logf("a new node has declared a queue %v after its start", time.Since(began))
+		}
+		const rest = 20 * time.Second
+		before := metric(t, node, "rabbitmq_process_cpu_seconds_total")
+		time.Sleep(rest)
+		t.Logf("the leader of %d uses %.2f%% of a core", size, 100*(metric(t, node, "rabbitmq_process_cpu_seconds_total")-before)/rest.Seconds())
+		own := memory(t, node, "RssAnon")
+		if t.Logf("it holds %d MiB, and %d with the pages of its binary", own, memory(t, node, "VmRSS")); own >= 30 {
+			t.Error("that should stay below 30 MiB")
+		}
+		cluster.Kill()
+	}
+}
+
 func TestLargeTenMillionMessages(t *testing.T) {
 	const count = 10_000_000
 	body := strings.Repeat(".", 100)
@@ -91,10 +115,10 @@ func TestLargeTenMillionMessages(t *testing.T) {
 	began := time.Now()
 	fill(t, cluster.Leader(), "backlog", count, []byte(body))
 	t.Logf("filled in %v; %d MiB on disk", time.Since(began).Round(time.Second), largestDirectory(t, cluster)/mib)
-	peaksBelow(t, cluster, 1024)
+	peaksBelow(t, cluster, 512)
 
 	t.Logf("all three are ready %v after a kill", killAndRestart(t, cluster))
-	peaksBelow(t, cluster, 1024)
+	peaksBelow(t, cluster, 512)
 	for _, n := range cluster.Nodes {
 		c := connect(t, n)
 		must(t, differs(c.Depth("backlog"), count))

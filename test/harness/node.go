@@ -4,11 +4,13 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"os"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // Node is one member of a Cluster. A test may change its fields before any Start.
@@ -93,6 +95,17 @@ func (n *Node) Move() {
 func (n *Node) Ready() error {
 	_, err := n.get("/readyz")
 	return err
+}
+
+// WaitListening returns the moment that the AMQP port is open.
+func (n *Node) WaitListening() {
+	for n.Running() {
+		if socket, err := net.Dial("tcp", n.AMQPAddr); err == nil && socket.Close() == nil {
+			return
+		}
+		time.Sleep(time.Millisecond)
+	}
+	n.cluster.t.Fatalf("%s is not running", n.Name)
 }
 
 // WaitReady waits until /readyz answers 200.
