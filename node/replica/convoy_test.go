@@ -27,6 +27,14 @@ func startWorkers(t *testing.T, count int) *workers {
 	return w
 }
 
+// awaitedWorkers have proved prompt, and have just been answered.
+func awaitedWorkers(t *testing.T, count int) *workers {
+	w := startWorkers(t, count)
+	w.work(10, commitTime/10)
+	w.commit()
+	return w
+}
+
 func (w *workers) send(h command.Handle) { w.sources[h].Relay(commands(10, h)) }
 
 // commit applies the oldest batch, and returns those whom it answers.
@@ -75,9 +83,7 @@ func TestNobodyWaitsForASlowClient(t *testing.T) {
 
 func TestAConvoyLeavesWithoutAStragglerAndWaitsForItOnlyOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		w := startWorkers(t, 2)
-		w.work(10, commitTime/10)
-		w.commit()
+		w := awaitedWorkers(t, 2)
 		w.send(0)
 		w.batcher.mu.Lock() // The convoy's timer runs.
 		early := len(w.batches) > w.done
@@ -99,9 +105,7 @@ func TestAConvoyLeavesWithoutAStragglerAndWaitsForItOnlyOnce(t *testing.T) {
 
 func TestTheNodesOwnCommandsRideWithTheClients(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		w := startWorkers(t, 1)
-		w.work(10, commitTime/10)
-		w.commit()
+		w := awaitedWorkers(t, 1)
 		w.sources[0].Submit(commands(10, 7))
 		if w.send(0); !slices.Equal(w.handles(w.done), []command.Handle{7, 0}) {
 			t.Errorf("the batch holds %v", w.handles(w.done))
@@ -111,9 +115,7 @@ func TestTheNodesOwnCommandsRideWithTheClients(t *testing.T) {
 
 func TestAHeavyLoadWaitsForNobody(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		w := startWorkers(t, 2)
-		w.work(10, commitTime/10)
-		w.commit()
+		w := awaitedWorkers(t, 2)
 		if w.sources[0].Relay(commands(w.batcher.sizer.lightLoad(), 0)); len(w.batches) == w.done {
 			t.Error("it was held back")
 		}
