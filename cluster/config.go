@@ -35,7 +35,11 @@ type Config struct {
 	Join []string
 	// BootstrapExpect is how many empty nodes found a new cluster. With zero, a node only joins.
 	BootstrapExpect int
-	Logger          *slog.Logger
+	// Memory is how many bytes the log's caches and the entries under way may take. Zero for no bound.
+	Memory int64
+	// ShortOfDisk, if set, tells a group that has started when to reclaim space without delay.
+	ShortOfDisk func() bool
+	Logger      *slog.Logger
 	// Answer serves Ask. It is called from many goroutines.
 	Answer func(question []byte) []byte
 }

@@ -49,7 +49,12 @@ func Run(ctx context.Context, config Config) (err error) {
 	if n.definitions, err = readDefinitions(config.Definitions); err != nil {
 		return err
 	}
+	if err := config.Limits.Complete(); err != nil {
+		return err
+	}
 	peers := new(replica.Peers)
+	config.Cluster.Memory = config.Limits.Log()
+	config.Cluster.ShortOfDisk = func() bool { return n.monitor.Usage().ShortOfDisk() }
 	config.Cluster.Answer, config.Cluster.Logger = peers.Serve, config.Logger
 	group, err := cluster.Open(config.Cluster)
 	if err != nil {

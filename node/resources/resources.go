@@ -10,7 +10,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/shirou/gopsutil/v4/disk"
 
 	"warren/cluster/wake"
@@ -32,12 +31,6 @@ const (
 	clearMarginPercent = 5
 )
 
-// Limits are in bytes.
-type Limits struct {
-	Memory   uint64 // Zero for the cgroup's limit, or else the machine's memory.
-	DiskFree uint64
-}
-
 // Usage is one reading. Sizes are in bytes.
 type Usage struct {
 	Memory      uint64 // Held from the operating system.
@@ -49,6 +42,12 @@ type Usage struct {
 	DiskFree      uint64
 	DiskFreeLimit uint64
 	DiskAlarm     bool
+}
+
+// ShortOfDisk reports whether the free space is near enough to its limit for garbage to matter.
+func (u Usage) ShortOfDisk() bool {
+	const garbageBytes = 512 << 20 // More than gathers between snapshots.
+	return u.DiskFree < u.DiskFreeLimit+garbageBytes
 }
 
 // Monitor keeps a recent Usage.
@@ -64,15 +63,6 @@ type Monitor struct {
 
 // NewMonitor takes a first reading, and tunes the process's collector to the memory budget.
 func NewMonitor(dataDir string, limits Limits, logger *slog.Logger) (*Monitor, error) {
-	if limits.Memory == 0 {
-		var err error
-		if limits.Memory, err = memlimit.FromSystem(); err != nil {
-			return nil, fmt.Errorf("cannot tell the machine's memory; set --memory-limit: %w", err)
-		}
-		if cgroup, err := memlimit.FromCgroup(); err == nil && cgroup > 0 {
-			limits.Memory = min(limits.Memory, cgroup)
-		}
-	}
 	debug.SetMemoryLimit(min(debug.SetMemoryLimit(-1), int64(limits.Memory/100*memoryCeilingPercent)))
 	m := &Monitor{dataDir: dataDir, limits: limits, logger: logger, collected: wake.New()}
 	paceCollector()
