@@ -3,8 +3,6 @@ package fsm
 import (
 	"fmt"
 
-	"google.golang.org/protobuf/proto"
-
 	"warren/amqpwire"
 	"warren/fsm/access"
 	"warren/fsm/command"
@@ -16,7 +14,7 @@ import (
 // admin applies an operator's request and answers it. The node has checked who may ask.
 func (m *Machine) admin(to Address, payload []byte) {
 	var request adminpb.Command
-	if proto.Unmarshal(payload, &request) != nil {
+	if !m.decode(payload, &request) {
 		request.Kind = nil
 	}
 	var err error

@@ -1,7 +1,10 @@
 package fsm
 
 import (
+	"cmp"
 	"errors"
+
+	"google.golang.org/protobuf/proto"
 
 	"warren/amqpwire"
 	"warren/fsm/command"
@@ -16,8 +19,8 @@ type Meta struct {
 }
 
 // Apply carries out a proposal and appends its effects to out. What a client did wrong is an
-// effect, and what no node could have encoded is skipped. An error is of storage or of a newer
-// format, and leaves the machine unusable.
+// effect, and what no node could have encoded is skipped. An error is of storage, or of a command
+// that this build does not know, and leaves the machine unusable.
 func (m *Machine) Apply(at Meta, proposal []byte, out []Effect) ([]Effect, error) {
 	p, err := command.ParseProposal(proposal)
 	if errors.Is(err, command.ErrNewerFormat) {
@@ -76,6 +79,10 @@ func (m *Machine) batch(p command.Proposal, end uint32) {
 
 // command applies a command whose payload ends at an offset in the entry.
 func (m *Machine) command(e *epoch, c *command.Command, end uint32) {
+	if err := c.CheckKnown(); err != nil {
+		m.stop(err)
+		return
+	}
 	to := Address{e.Epoch, c.Handle}
 	switch c.Op {
 	case command.Publish, command.Method, command.Written, command.Transaction, command.FailChannel:
@@ -103,8 +110,6 @@ func (m *Machine) command(e *epoch, c *command.Command, end uint32) {
 		e.Alarm = string(c.Payload)
 	case command.Admin:
 		m.admin(to, c.Payload)
-	default:
-		m.applyNewer(to, *c)
 	}
 }
 
@@ -158,6 +163,18 @@ func (m *Machine) settle() {
 			return
 		}
 	}
+}
+
+// stop makes Apply fail, with the first error.
+func (m *Machine) stop(err error) { m.err = cmp.Or(m.err, err) }
+
+// decode reports whether a payload is well formed. One that only a newer build can read stops the node.
+func (m *Machine) decode(payload []byte, into proto.Message) bool {
+	err := command.Decode(payload, into)
+	if errors.Is(err, command.ErrNewerFormat) {
+		m.stop(err)
+	}
+	return err == nil
 }
 
 // emit keeps effects in order behind the confirms that are still being counted.

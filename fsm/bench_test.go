@@ -11,6 +11,7 @@ import (
 
 	"warren/amqpwire"
 	"warren/fsm/command"
+	"warren/fsm/feature"
 )
 
 const batchSize = 1000
@@ -40,7 +41,7 @@ func flow(s *script, publish string) (round func()) {
 	}
 	var out []Effect
 	apply := func(commands []byte) {
-		proposal = append(append(proposal[:0], command.EncodeBatch(c.Epoch, ch.epoch.Sequence+1, nil)...), commands...)
+		proposal = append(append(proposal[:0], command.EncodeBatch(feature.Latest, c.Epoch, ch.epoch.Sequence+1, nil)...), commands...)
 		out, _ = m.Apply(Meta{Time: s.now}, proposal, out[:0])
 	}
 	ack := new(amqpwire.BasicAck)

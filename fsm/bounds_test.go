@@ -45,8 +45,8 @@ func TestABatchThatIsCutShortGoesOnWhereItStopped(t *testing.T) {
 	s.runAll("a queue q; a queue full x-max-length=0 x-overflow=reject-publish; a bind amq.fanout q; a bind amq.fanout full; budget 4")
 	c := s.channel("a")
 	info, _ := s.machine().Epoch(c.Epoch)
-	first := command.EncodeBatch(c.Epoch, info.Sequence+1, publishes(c.Handle, parseLine("a publish amq.fanout - 1,2,3,4,5")))
-	second := command.EncodeBatch(c.Epoch, info.Sequence+2, publishes(c.Handle, parseLine("a publish amq.fanout - 6")))
+	first := command.EncodeBatch(s.version(), c.Epoch, info.Sequence+1, publishes(c.Handle, parseLine("a publish amq.fanout - 1,2,3,4,5")))
+	second := command.EncodeBatch(s.version(), c.Epoch, info.Sequence+2, publishes(c.Handle, parseLine("a publish amq.fanout - 6")))
 	var lengths []int
 	for _, batch := range [][]byte{first, second, first, first, first, second} {
 		s.apply(batch)

@@ -1,8 +1,6 @@
 package fsm
 
 import (
-	"google.golang.org/protobuf/proto"
-
 	"warren/amqpwire"
 	"warren/fsm/access"
 	"warren/fsm/command"
@@ -52,7 +50,7 @@ func (ch *channel) Before(other *channel) bool { return ch.address.Handle < othe
 
 func (m *Machine) openChannel(e *epoch, to Address, payload []byte) {
 	info := new(commandpb.Channel)
-	if e.channels.Get(to.Handle) != nil || proto.Unmarshal(payload, info) != nil {
+	if e.channels.Get(to.Handle) != nil || !m.decode(payload, info) {
 		return
 	}
 	ch := &channel{address: to, epoch: e, number: info.GetNumber()}
@@ -132,7 +130,7 @@ func (m *Machine) failChannel(ch *channel, err error, cause amqpwire.MethodID) {
 
 func (m *Machine) failAsTold(ch *channel, payload []byte) {
 	f := new(commandpb.Failure)
-	if proto.Unmarshal(payload, f) == nil {
+	if m.decode(payload, f) {
 		m.failChannel(ch, &amqpwire.Error{Code: amqpwire.Code(f.GetCode()), Text: f.GetText()}, amqpwire.MethodID(f.GetCause()))
 	}
 }

@@ -1,8 +1,6 @@
 package fsm
 
 import (
-	"google.golang.org/protobuf/proto"
-
 	"warren/amqpwire"
 	"warren/fsm/access"
 	"warren/fsm/sorted"
@@ -33,7 +31,7 @@ func (m *Machine) use(user string, connections, channels int64) {
 
 func (m *Machine) openConnection(e *epoch, to Address, payload []byte) {
 	info := new(commandpb.Connection)
-	if e.connections.Get(to.Handle) != nil || proto.Unmarshal(payload, info) != nil {
+	if e.connections.Get(to.Handle) != nil || !m.decode(payload, info) {
 		return
 	}
 	if err := m.admit(info.GetUser(), info.GetVhost()); err != nil {

@@ -1,8 +1,6 @@
 package fsm
 
 import (
-	"fmt"
-
 	"warren/fsm/access"
 	"warren/fsm/command"
 	"warren/fsm/sorted"
@@ -61,16 +59,8 @@ func (m *Machine) control(c *commandpb.Control) {
 			m.endEpoch(e)
 		}
 	case *commandpb.Control_RaiseVersion:
-		m.err = m.raiseVersion(kind.RaiseVersion.GetVersion())
+		m.raiseVersion(kind.RaiseVersion.GetVersion())
 	}
-}
-
-func (m *Machine) raiseVersion(version uint32) error {
-	if version > MaxVersion {
-		return fmt.Errorf("%w: it needs version %d, and this build has %d", command.ErrNewerFormat, version, MaxVersion)
-	}
-	m.version = max(m.version, version)
-	return m.err
 }
 
 func (m *Machine) openEpoch(open *commandpb.OpenEpoch) {
@@ -79,6 +69,7 @@ func (m *Machine) openEpoch(open *commandpb.OpenEpoch) {
 		return
 	}
 	if !m.Founded() && open.GetFounding() != nil {
+		m.raiseVersion(open.GetFounding().GetVersion())
 		m.access = access.Found(open.GetFounding())
 		for _, v := range m.access.VHosts() {
 			m.createVHost(v.GetName())

@@ -11,6 +11,7 @@ import (
 	"warren/fsm/access"
 	"warren/fsm/backlog"
 	"warren/fsm/command"
+	"warren/fsm/feature"
 	"warren/fsm/sorted"
 )
 
@@ -26,7 +27,7 @@ type Bodies interface {
 // Machine is the state of a cluster. Apply and Snapshot need it to themselves; the other methods
 // only read.
 type Machine struct {
-	version  uint32
+	features feature.Set
 	openings uint64
 	now      int64  // Log time, in milliseconds.
 	wall     int64  // Unix time, in milliseconds. For display only.
@@ -55,7 +56,7 @@ type Machine struct {
 type step struct {
 	at       Meta
 	out      []Effect
-	err      error // Of storage.
+	err      error // It stops the node.
 	budget   budget
 	confirms confirmRun
 	heldBack bool // The first dead letter waits for a change, which no tick would bring.
@@ -77,11 +78,8 @@ type step struct {
 
 // New returns the state of a cluster that is not founded yet.
 func New(bodies Bodies) *Machine {
-	return &Machine{version: 1, access: new(access.State), usage: make(map[string]usage), bodies: bodies}
+	return &Machine{features: feature.Of(feature.Oldest), access: new(access.State), usage: make(map[string]usage), bodies: bodies}
 }
-
-// Version returns the version of the machine, which every member supports.
-func (m *Machine) Version() uint32 { return m.version }
 
 // Openings returns how many epochs were ever opened.
 func (m *Machine) Openings() uint64 { return m.openings }

@@ -11,6 +11,7 @@ import (
 
 	"warren/amqpwire"
 	"warren/fsm/command"
+	"warren/fsm/feature"
 	"warren/proto/adminpb"
 	"warren/proto/commandpb"
 )
@@ -29,8 +30,11 @@ type client struct {
 	transactional bool
 }
 
-func newScript(tb testing.TB, replicas int) *script {
+func newScript(tb testing.TB, replicas int) *script { return newScriptAt(tb, replicas, feature.Latest) }
+
+func newScriptAt(tb testing.TB, replicas int, version uint32) *script {
 	s := &script{world: newWorld(tb, replicas), clients: make(map[string]*client), names: make(map[Address]string)}
+	s.foundAt = version
 	s.start("n1", true)
 	s.start("n2", false)
 	return s

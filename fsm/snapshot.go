@@ -11,10 +11,8 @@ import (
 	"warren/fsm/backlog"
 	"warren/fsm/codec"
 	"warren/fsm/command"
+	"warren/fsm/feature"
 )
-
-// snapshotFormat is the first number in a snapshot.
-const snapshotFormat = 1
 
 // Snapshot is the state at one moment, with references to messages but not their bodies. Any
 // goroutine may use it while the machine goes on.
@@ -63,12 +61,15 @@ type stateCoder struct {
 }
 
 func (c *stateCoder) machine() {
-	m, format := c.m, snapshotFormat
+	m := c.m
+	format, version := m.features.Version, m.features.Version
 	codec.Int(c.Coder, &format)
-	codec.Int(c.Coder, &m.version)
-	if format > snapshotFormat || m.version > MaxVersion {
+	if codec.Int(c.Coder, &version); max(format, version) > feature.Latest {
 		c.Fail(command.ErrNewerFormat)
 		return
+	}
+	if c.Reading() {
+		m.features = feature.Of(version)
 	}
 	c.uints(&m.openings, &m.serial)
 	c.ints(&m.now, &m.wall, &m.liveBytes)

@@ -44,6 +44,7 @@ func (m *Machine) commit(ch *channel, publishes []byte, end uint32) (amqpwire.Me
 	}
 	var plan commitPlan
 	cause, err := eachPublish(publishes, end, func(c command.Command, end uint32) (amqpwire.MethodID, error) {
+		m.stop(c.CheckKnown())
 		return m.prepare(ch, &c, end, &plan)
 	})
 	if err != nil {

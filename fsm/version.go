@@ -1,11 +1,19 @@
-//go:build !warren_next
-
 package fsm
 
-import "warren/fsm/command"
+import (
+	"fmt"
 
-// MaxVersion is the highest version of the machine that this build can run.
-const MaxVersion = 1
+	"warren/fsm/command"
+	"warren/fsm/feature"
+)
 
-// applyNewer has no commands to add in the first version.
-func (m *Machine) applyNewer(Address, command.Command) {}
+// Features returns what the machine's version does. Every member supports that version.
+func (m *Machine) Features() feature.Set { return m.features }
+
+func (m *Machine) raiseVersion(version uint32) {
+	if version > feature.Latest {
+		m.stop(fmt.Errorf("%w: it needs version %d, and this build has %d", command.ErrNewerFormat, version, feature.Latest))
+	} else if version > m.features.Version {
+		m.features = feature.Of(version)
+	}
+}

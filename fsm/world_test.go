@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"warren/fsm/command"
+	"warren/fsm/feature"
 	"warren/proto/commandpb"
 )
 
@@ -27,13 +28,14 @@ type world struct {
 	now      int64
 	effects  []Effect // Since they were last taken.
 	epochs   map[string]command.Epoch
+	foundAt  uint32
 }
 
 // startTime is 2030-01-01, in Unix milliseconds.
 const startTime = 1_893_456_000_000
 
 func newWorld(tb testing.TB, replicas int) *world {
-	w := &world{tb: tb, now: 1000, epochs: make(map[string]command.Epoch)}
+	w := &world{tb: tb, now: 1000, foundAt: feature.Latest, epochs: make(map[string]command.Epoch)}
 	for range replicas {
 		w.replicas = append(w.replicas, New(&w.log))
 	}
@@ -41,6 +43,8 @@ func newWorld(tb testing.TB, replicas int) *world {
 }
 
 func (w *world) machine() *Machine { return w.replicas[0] }
+
+func (w *world) version() uint32 { return w.machine().Features().Version }
 
 // apply gives a proposal to every replica, all of which must answer alike.
 func (w *world) apply(proposal []byte) {
@@ -61,7 +65,7 @@ func (w *world) apply(proposal []byte) {
 }
 
 func (w *world) control(c *commandpb.Control) {
-	proposal, err := command.EncodeControl(c)
+	proposal, err := command.EncodeControl(w.version(), c)
 	if err != nil {
 		w.tb.Fatal(err)
 	}
@@ -73,15 +77,15 @@ func (w *world) start(node string, cold bool) {
 	openings := w.machine().Openings()
 	w.epochs[node] = command.Epoch(1000 + openings)
 	w.control(&commandpb.Control{Kind: &commandpb.Control_OpenEpoch{OpenEpoch: &commandpb.OpenEpoch{
-		Epoch: uint64(w.epochs[node]), NodeId: node, NodeName: node, Openings: openings, ColdStart: cold, MaxVersion: MaxVersion,
-		Founding: &commandpb.Founding{Vhost: "/", User: "guest", ClusterName: "test"},
+		Epoch: uint64(w.epochs[node]), NodeId: node, NodeName: node, Openings: openings, ColdStart: cold, MaxVersion: feature.Latest,
+		Founding: &commandpb.Founding{Vhost: "/", User: "guest", ClusterName: "test", Version: w.foundAt},
 	}}})
 }
 
 // send applies commands as the next batch of an epoch, again for as long as it is cut short.
 func (w *world) send(epoch command.Epoch, commands []byte) {
 	info, _ := w.machine().Epoch(epoch)
-	batch := command.EncodeBatch(epoch, info.Sequence+1, commands)
+	batch := command.EncodeBatch(w.version(), epoch, info.Sequence+1, commands)
 	for more := true; more; more = info.Partial > 0 {
 		w.apply(batch)
 		info, _ = w.machine().Epoch(epoch)

@@ -56,6 +56,8 @@ const (
 	Alarm
 	// Admin carries an adminpb.Command: Handle is a request.
 	Admin
+
+	firstUnknownOp
 )
 
 // DeliveryWindow is how many deliveries a channel may be given past the last one reported
@@ -71,6 +73,8 @@ const (
 	// NamedByNode marks a queue.declare, or a basic.consume of direct replies, whose reserved
 	// queue name the node drew at random.
 	NamedByNode
+
+	firstUnknownFlag
 )
 
 // Command is one request of a node to the state machine.

@@ -3,20 +3,15 @@ package command
 import (
 	"bytes"
 	"encoding/binary"
-	"errors"
 	"fmt"
 
 	"google.golang.org/protobuf/proto"
 
+	"warren/fsm/feature"
 	"warren/proto/commandpb"
 )
 
-// ErrNewerFormat reports a proposal that only a newer build can read.
-var ErrNewerFormat = errors.New("the log was written by a newer version of Warren")
-
 const (
-	format = 1
-
 	kindBatch   = 1
 	kindControl = 2
 
@@ -32,9 +27,10 @@ type Proposal struct {
 	Commands []byte // Reaches to the end of the proposal.
 }
 
-// EncodeBatch returns a new proposal that holds a copy of the encoded commands.
-func EncodeBatch(epoch Epoch, sequence uint64, commands ...[]byte) []byte {
-	header := [batchHeaderSize]byte{format, kindBatch}
+// EncodeBatch returns a new proposal that holds a copy of the encoded commands. Its format is the
+// version of the machine, which stops any build that is too old for it.
+func EncodeBatch(format uint32, epoch Epoch, sequence uint64, commands ...[]byte) []byte {
+	header := [batchHeaderSize]byte{byte(format), kindBatch}
 	binary.LittleEndian.PutUint64(header[2:], uint64(epoch))
 	binary.LittleEndian.PutUint64(header[10:], sequence)
 	// Join spares clearing memory that the commands overwrite anyway.
@@ -42,8 +38,8 @@ func EncodeBatch(epoch Epoch, sequence uint64, commands ...[]byte) []byte {
 }
 
 // EncodeControl returns a proposal that holds c. It fails on a string that is not UTF-8.
-func EncodeControl(c *commandpb.Control) ([]byte, error) {
-	return proto.MarshalOptions{}.MarshalAppend([]byte{format, kindControl}, c)
+func EncodeControl(format uint32, c *commandpb.Control) ([]byte, error) {
+	return proto.MarshalOptions{}.MarshalAppend([]byte{byte(format), kindControl}, c)
 }
 
 // ParseProposal decodes what EncodeBatch or EncodeControl made.
@@ -51,8 +47,10 @@ func ParseProposal(src []byte) (Proposal, error) {
 	switch {
 	case len(src) < 2:
 		return Proposal{}, ErrMalformed
-	case src[0] > format:
-		return Proposal{}, ErrNewerFormat
+	case src[0] > feature.Latest:
+		return Proposal{}, fmt.Errorf("%w: it has format %d, and this build reads up to %d", ErrNewerFormat, src[0], feature.Latest)
+	case src[1] > kindControl:
+		return Proposal{}, fmt.Errorf("%w: it has a proposal of kind %d", ErrNewerFormat, src[1])
 	case src[1] == kindBatch && len(src) >= batchHeaderSize:
 		return Proposal{
 			Epoch:    Epoch(binary.LittleEndian.Uint64(src[2:])),
@@ -61,8 +59,8 @@ func ParseProposal(src []byte) (Proposal, error) {
 		}, nil
 	case src[1] == kindControl:
 		control := new(commandpb.Control)
-		if err := proto.Unmarshal(src[2:], control); err != nil {
-			return Proposal{}, fmt.Errorf("%w: %w", ErrMalformed, err)
+		if err := Decode(src[2:], control); err != nil {
+			return Proposal{}, err
 		}
 		return Proposal{Control: control}, nil
 	}

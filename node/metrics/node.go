@@ -13,7 +13,7 @@ func (s sink) node(name string, report manage.Report, r *replica.Replica) {
 		"rabbitmq_node", name, "rabbitmq_cluster", r.Access().ClusterName())
 	s.gauge("warren_build_info", "This node's version.", 1, "version", version.Version)
 	var format uint32
-	r.View(func(m *fsm.Machine) { format = m.Version() })
+	r.View(func(m *fsm.Machine) { format = m.Features().Version })
 	s.gauge("warren_format_version", "The data format in use, which rises once every member supports a newer one.", float64(format))
 	s.flag("warren_ready", "1 if this node can serve clients.", report.Ready)
 	s.flag("warren_publishers_blocked", "1 if any node's alarm blocks publishers.", r.Alarm() != nil)

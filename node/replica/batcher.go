@@ -21,6 +21,7 @@ const (
 // this node has applied it. Commands gather while batches are in flight, so batches grow with the load.
 type batcher struct {
 	epoch     command.Epoch
+	format    func() uint32
 	propose   func([]byte) // Called under mu, which keeps batches in order.
 	committed func(latency time.Duration)
 
@@ -47,8 +48,8 @@ type sentBatch struct {
 	at   time.Time // When it was first sent.
 }
 
-func newBatcher(epoch command.Epoch, propose func([]byte), committed func(time.Duration)) *batcher {
-	b := &batcher{epoch: epoch, propose: propose, committed: committed}
+func newBatcher(epoch command.Epoch, format func() uint32, propose func([]byte), committed func(time.Duration)) *batcher {
+	b := &batcher{epoch: epoch, format: format, propose: propose, committed: committed}
 	b.sizer.budget.Store(restingBatchBytes)
 	b.departure = time.AfterFunc(maxConvoyWait, func() {
 		b.mu.Lock()
@@ -166,7 +167,7 @@ func (b *batcher) seal(sequence uint64) []byte {
 			b.turns = append(b.turns, s)
 		}
 	}
-	batch := command.EncodeBatch(b.epoch, sequence, b.parts...)
+	batch := command.EncodeBatch(b.format(), b.epoch, sequence, b.parts...)
 	for _, buffer := range b.spent {
 		buffers.Release(buffer)
 	}

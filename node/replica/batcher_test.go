@@ -19,7 +19,7 @@ type recorder struct {
 
 func newRecorder(t *testing.T) *recorder {
 	r := &recorder{t: t}
-	r.batcher = newBatcher(7, func(encoded []byte) {
+	r.batcher = newBatcher(7, func() uint32 { return 1 }, func(encoded []byte) {
 		batch, err := command.ParseProposal(encoded)
 		if err != nil {
 			t.Fatal(err)

@@ -10,6 +10,7 @@ import (
 	"warren/cluster"
 	"warren/fsm"
 	"warren/fsm/command"
+	"warren/fsm/feature"
 	"warren/proto/commandpb"
 )
 
@@ -103,7 +104,7 @@ func (r *Replica) openEpoch(ctx context.Context) (*Session, error) {
 		Epoch:      rand.Uint64() | 1, // Zero addresses nobody.
 		NodeId:     r.group.ID(),
 		NodeName:   r.config.NodeName,
-		MaxVersion: fsm.MaxVersion,
+		MaxVersion: feature.Latest,
 	}
 	r.candidate.Store(open.Epoch)
 	for {
@@ -113,7 +114,7 @@ func (r *Replica) openEpoch(ctx context.Context) (*Session, error) {
 			open.Openings, founded = m.Openings(), m.Founded()
 			if _, live := m.Epoch(command.Epoch(open.Epoch)); live {
 				// Stored under the lock, so that Apply cannot miss the end of this epoch.
-				session = newSession(command.Epoch(open.Epoch), r.group.Propose, r.config.Committed)
+				session = newSession(command.Epoch(open.Epoch), r.version.Load, r.group.Propose, r.config.Committed)
 				if r.session.Swap(session) == nil {
 					close(r.started)
 				}
@@ -161,7 +162,7 @@ func (r *Replica) proposeOpening(ctx context.Context, open *commandpb.OpenEpoch,
 }
 
 func (r *Replica) propose(control *commandpb.Control) error {
-	proposal, err := command.EncodeControl(control)
+	proposal, err := command.EncodeControl(r.version.Load(), control)
 	if err == nil {
 		r.group.Propose(proposal)
 	}

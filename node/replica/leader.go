@@ -8,6 +8,7 @@ import (
 	"warren/cluster"
 	"warren/cluster/wake"
 	"warren/fsm"
+	"warren/fsm/feature"
 	"warren/proto/commandpb"
 )
 
@@ -68,9 +69,9 @@ func (r *Replica) nextDeadline() (deadline int64, index uint64, ok bool) {
 func (r *Replica) reviewEpochs(members []cluster.Member) {
 	var epochs []fsm.EpochInfo
 	var version uint32
-	r.View(func(m *fsm.Machine) { epochs, version = m.Epochs(), m.Version() })
+	r.View(func(m *fsm.Machine) { epochs, version = m.Epochs(), m.Features().Version })
 
-	present, supported := 0, uint32(fsm.MaxVersion)
+	present, supported := 0, uint32(feature.Latest)
 	for _, epoch := range epochs {
 		if slices.ContainsFunc(members, func(m cluster.Member) bool {
 			return m.ID == epoch.NodeID && m.Health == cluster.Alive

@@ -16,6 +16,7 @@ import (
 	"warren/fsm"
 	"warren/fsm/access"
 	"warren/fsm/command"
+	"warren/fsm/feature"
 	"warren/proto/commandpb"
 )
 
@@ -42,8 +43,9 @@ type Replica struct {
 	effects []fsm.Effect // Reused by Apply.
 
 	// Read for every message, so kept outside the lock.
-	access atomic.Pointer[access.State]
-	alarm  atomic.Pointer[Alarm]
+	version atomic.Uint32
+	access  atomic.Pointer[access.State]
+	alarm   atomic.Pointer[Alarm]
 
 	session   atomic.Pointer[Session] // The latest; it may have ended.
 	started   chan struct{}           // Closed once there has been one.
@@ -92,6 +94,9 @@ func (r *Replica) View(read func(*fsm.Machine)) {
 // Access returns the current users, virtual hosts and permissions.
 func (r *Replica) Access() *access.State { return r.access.Load() }
 
+// Features returns what the cluster's version does.
+func (r *Replica) Features() feature.Set { return feature.Of(r.version.Load()) }
+
 // Group returns the Raft group.
 func (r *Replica) Group() *cluster.Group { return r.group }
 
@@ -107,6 +112,7 @@ func (r *Replica) Load(d *fsm.Delivery, into *command.Message) error {
 
 // publishState refreshes what is read without the lock.
 func (r *Replica) publishState() {
+	r.version.Store(r.machine.Features().Version)
 	r.access.Store(r.machine.Access())
 	r.setAlarm(r.machine.Alarm())
 }

@@ -34,10 +34,10 @@ type Session struct {
 	unflushed []Receiver // Reused by dispatch.
 }
 
-func newSession(epoch command.Epoch, propose func([]byte), committed func(time.Duration)) *Session {
+func newSession(epoch command.Epoch, format func() uint32, propose func([]byte), committed func(time.Duration)) *Session {
 	s := &Session{
 		epoch:     epoch,
-		batches:   newBatcher(epoch, propose, committed),
+		batches:   newBatcher(epoch, format, propose, committed),
 		receivers: map[command.Handle]Receiver{},
 	}
 	s.ctx, s.end = context.WithCancelCause(context.Background())

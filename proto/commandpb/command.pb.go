@@ -246,7 +246,9 @@ type Founding struct {
 	LoopbackOnly bool                   `protobuf:"varint,4,opt,name=loopback_only,json=loopbackOnly,proto3" json:"loopback_only,omitempty"`
 	ClusterName  string                 `protobuf:"bytes,5,opt,name=cluster_name,json=clusterName,proto3" json:"cluster_name,omitempty"`
 	// Signs login cookies, so that every node accepts them.
-	CookieKey     []byte `protobuf:"bytes,6,opt,name=cookie_key,json=cookieKey,proto3" json:"cookie_key,omitempty"`
+	CookieKey []byte `protobuf:"bytes,6,opt,name=cookie_key,json=cookieKey,proto3" json:"cookie_key,omitempty"`
+	// The machine's first version, if every founder supports a later one than 1.
+	Version       uint32 `protobuf:"varint,7,opt,name=version,proto3" json:"version,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -321,6 +323,13 @@ func (x *Founding) GetCookieKey() []byte {
 		return x.CookieKey
 	}
 	return nil
+}
+
+func (x *Founding) GetVersion() uint32 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
 }
 
 // EndEpoch closes all that an epoch had open.
@@ -722,7 +731,7 @@ const file_commandpb_command_proto_rawDesc = "" +
 	"cold_start\x18\x05 \x01(\bR\tcoldStart\x12\x1f\n" +
 	"\vmax_version\x18\x06 \x01(\rR\n" +
 	"maxVersion\x124\n" +
-	"\bfounding\x18\a \x01(\v2\x18.warren.command.FoundingR\bfounding\"\xbc\x01\n" +
+	"\bfounding\x18\a \x01(\v2\x18.warren.command.FoundingR\bfounding\"\xd6\x01\n" +
 	"\bFounding\x12\x14\n" +
 	"\x05vhost\x18\x01 \x01(\tR\x05vhost\x12\x12\n" +
 	"\x04user\x18\x02 \x01(\tR\x04user\x12\x1f\n" +
@@ -731,7 +740,8 @@ const file_commandpb_command_proto_rawDesc = "" +
 	"\rloopback_only\x18\x04 \x01(\bR\floopbackOnly\x12!\n" +
 	"\fcluster_name\x18\x05 \x01(\tR\vclusterName\x12\x1d\n" +
 	"\n" +
-	"cookie_key\x18\x06 \x01(\fR\tcookieKey\" \n" +
+	"cookie_key\x18\x06 \x01(\fR\tcookieKey\x12\x18\n" +
+	"\aversion\x18\a \x01(\rR\aversion\" \n" +
 	"\bEndEpoch\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x06R\x05epoch\"\x06\n" +
 	"\x04Tick\"(\n" +
