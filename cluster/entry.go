@@ -10,7 +10,8 @@ import (
 	"warren/cluster/storage"
 )
 
-// Ref names bytes inside an entry's Data. It means the same on every node.
+// Ref names bytes inside an entry's Data. It means the same on every node. It may name any
+// range and overlap others, and every part of it is readable for as long as it is live.
 type Ref = storage.Ref
 
 // ErrReclaimed is returned by Read for bytes that nothing referred to any more.

@@ -1,11 +1,14 @@
 package storage
 
 import (
+	"bytes"
 	"errors"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
+
+	"github.com/hashicorp/raft"
 
 	"warren/cluster/storage/disk"
 	"warren/cluster/storage/disk/disktest"
@@ -74,6 +77,46 @@ func TestStrayMessagesAreReadInSmallSteps(t *testing.T) {
 	must(t, checkSpans(s, refs))
 	if each := meter.bytes.Load() / int64(len(refs)); each > 70<<10 {
 		t.Fatalf("%d bytes read for each small message", each)
+	}
+}
+
+func TestAHeadIsReadWithoutItsBody(t *testing.T) {
+	s, meter := openCold(t)
+	for index, c := range []struct{ size, n, want int }{{900_000, 200, 200}, {150, 200, 150}, {900_000, 0, 0}, {900_000, -1, 0}} {
+		ref := Ref{Index: uint64(index + 1), Offset: 50_000, Size: uint32(c.size)}
+		got, err := s.ReadHead(ref, c.n)
+		must(t, err)
+		if read := meter.bytes.Swap(0); !bytes.Equal(got, contentOf(ref)[:c.want]) || read > 70<<10 {
+			t.Errorf("%+v: got %d bytes, by reading %d", c, len(got), read)
+		}
+	}
+}
+
+func TestAnyPartOfOverlappingRangesStaysReadable(t *testing.T) {
+	const entries, size = 12, 400_000
+	options := Options{SegmentBytes: size, CacheBytes: 1}
+	var wide, narrow []Ref
+	for index := range uint64(entries) {
+		for _, r := range [][2]uint32{{30_000, 70_000}, {5, 40_000}, {60_000, 10}, {100_030, 500}, {size - 9000, 9000}} {
+			wide = append(wide, Ref{Index: index + 1, Offset: r[0], Size: r[1]})
+			narrow = append(narrow, Ref{Index: index + 1, Offset: r[0] + r[1]/2, Size: r[1] / 5})
+		}
+	}
+	s := open(t, t.TempDir(), options)
+	fill(t, s, entries, size)
+	for _, live := range [][]Ref{wide, narrow} {
+		fill(t, s, 2, size)
+		last := s.last.Load()
+		must(t, takeSnapshot(s, last, 1, live))
+		s.Release(last)
+		eventually(t, "the first segment is rewritten", func() bool { return s.manifest().Segments[0].isPack() })
+
+		var backup bytes.Buffer
+		peer, restored := open(t, t.TempDir(), options), open(t, t.TempDir(), options)
+		must(t, errors.Join(transfer(s, peer), s.Backup(&backup), restored.Seed(&backup, raft.Configuration{})))
+		for _, holder := range []*Store{s, peer, restored} {
+			must(t, errors.Join(checkSpans(holder, live), checkSpans(holder, narrow)))
+		}
 	}
 }
 
