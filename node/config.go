@@ -45,6 +45,7 @@ type Config struct {
 	DefaultUser, DefaultPassword, DefaultVHost string
 
 	Definitions string // A file to import at start.
+	HoldFormat  bool   // Keep the cluster at the format that it has.
 
 	Logger *slog.Logger
 }

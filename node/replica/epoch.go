@@ -69,7 +69,8 @@ func (r *Replica) keepEpoch(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		r.config.Logger.Info("ready for clients")
+		r.config.Logger.Info("ready for clients", "format", r.version.Load())
+		r.warnOfIdleHold()
 		r.attend(ctx, session)
 		if ctx.Err() != nil {
 			return ctx.Err()
@@ -101,10 +102,9 @@ func (r *Replica) attend(ctx context.Context, s *Session) {
 // openEpoch proposes a new epoch until this node has applied its opening.
 func (r *Replica) openEpoch(ctx context.Context) (*Session, error) {
 	open := &commandpb.OpenEpoch{
-		Epoch:      rand.Uint64() | 1, // Zero addresses nobody.
-		NodeId:     r.group.ID(),
-		NodeName:   r.config.NodeName,
-		MaxVersion: feature.Latest,
+		Epoch:    rand.Uint64() | 1, // Zero addresses nobody.
+		NodeId:   r.group.ID(),
+		NodeName: r.config.NodeName,
 	}
 	r.candidate.Store(open.Epoch)
 	for {
@@ -112,6 +112,7 @@ func (r *Replica) openEpoch(ctx context.Context) (*Session, error) {
 		var founded bool
 		r.View(func(m *fsm.Machine) {
 			open.Openings, founded = m.Openings(), m.Founded()
+			open.MaxVersion = r.maxVersion(m.Features().Version)
 			if _, live := m.Epoch(command.Epoch(open.Epoch)); live {
 				// Stored under the lock, so that Apply cannot miss the end of this epoch.
 				session = newSession(command.Epoch(open.Epoch), r.version.Load, r.group.Propose, r.config.Committed)
@@ -153,16 +154,30 @@ func (r *Replica) proposeOpening(ctx context.Context, open *commandpb.OpenEpoch,
 		}
 		open.ColdStart = !served
 	}
-	if !founded && open.ColdStart && open.Founding == nil {
-		if open.Founding, err = r.config.Founding(); err != nil {
+	open.Founding = nil
+	if !founded && open.ColdStart {
+		if open.Founding, err = r.founding(ctx, status.Members); err != nil {
 			return false, err
 		}
 	}
-	return true, r.propose(&commandpb.Control{Kind: &commandpb.Control_OpenEpoch{OpenEpoch: open}})
+	format := max(r.version.Load(), open.Founding.GetVersion())
+	return true, r.propose(format, &commandpb.Control{Kind: &commandpb.Control_OpenEpoch{OpenEpoch: open}})
 }
 
-func (r *Replica) propose(control *commandpb.Control) error {
-	proposal, err := command.EncodeControl(r.version.Load(), control)
+// founding describes a new cluster, at the highest version that all its founders allow.
+func (r *Replica) founding(ctx context.Context, founders []cluster.Member) (*commandpb.Founding, error) {
+	founding, err := r.config.Founding()
+	if err != nil {
+		return nil, err
+	}
+	if version := r.askVersion(ctx, founders); version > feature.Oldest {
+		founding.Version = version
+	}
+	return founding, nil
+}
+
+func (r *Replica) propose(format uint32, control *commandpb.Control) error {
+	proposal, err := command.EncodeControl(format, control)
 	if err == nil {
 		r.group.Propose(proposal)
 	}

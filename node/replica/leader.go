@@ -8,12 +8,11 @@ import (
 	"warren/cluster"
 	"warren/cluster/wake"
 	"warren/fsm"
-	"warren/fsm/feature"
 	"warren/proto/commandpb"
 )
 
 // lead proposes what the machine cannot find out by itself, whenever this node leads: that
-// time has passed, that a node is gone, and that all nodes have been upgraded.
+// time has passed, and that a node is gone.
 func (r *Replica) lead(ctx context.Context) {
 	poll := time.NewTicker(pollInterval)
 	defer poll.Stop()
@@ -64,33 +63,22 @@ func (r *Replica) nextDeadline() (deadline int64, index uint64, ok bool) {
 	return deadline, index, ok
 }
 
-// reviewEpochs ends the epochs of nodes that are gone, and raises the machine's version as far
-// as every member supports.
+// reviewEpochs ends the epochs of nodes that are gone.
 func (r *Replica) reviewEpochs(members []cluster.Member) {
 	var epochs []fsm.EpochInfo
-	var version uint32
-	r.View(func(m *fsm.Machine) { epochs, version = m.Epochs(), m.Features().Version })
-
-	present, supported := 0, uint32(feature.Latest)
+	r.View(func(m *fsm.Machine) { epochs = m.Epochs() })
 	for _, epoch := range epochs {
-		if slices.ContainsFunc(members, func(m cluster.Member) bool {
+		if !slices.ContainsFunc(members, func(m cluster.Member) bool {
 			return m.ID == epoch.NodeID && m.Health == cluster.Alive
 		}) {
-			present++
-			supported = min(supported, epoch.MaxVersion)
-			continue
+			end := &commandpb.EndEpoch{Epoch: uint64(epoch.Epoch)}
+			r.proposeDuty(&commandpb.Control{Kind: &commandpb.Control_EndEpoch{EndEpoch: end}})
 		}
-		end := &commandpb.EndEpoch{Epoch: uint64(epoch.Epoch)}
-		r.proposeDuty(&commandpb.Control{Kind: &commandpb.Control_EndEpoch{EndEpoch: end}})
-	}
-	if present == len(members) && supported > version {
-		raise := &commandpb.RaiseVersion{Version: supported}
-		r.proposeDuty(&commandpb.Control{Kind: &commandpb.Control_RaiseVersion{RaiseVersion: raise}})
 	}
 }
 
 func (r *Replica) proposeDuty(control *commandpb.Control) {
-	if err := r.propose(control); err != nil {
+	if err := r.propose(r.version.Load(), control); err != nil {
 		r.config.Logger.Error("cannot encode a proposal", "error", err)
 	}
 }

@@ -4,9 +4,12 @@ import (
 	"bytes"
 	"context"
 	"sync"
+	"time"
 
 	"warren/cluster"
 )
+
+const askTimeout = time.Second
 
 // Peers routes questions between nodes by topic. The zero value is ready for use.
 type Peers struct {
@@ -36,6 +39,25 @@ func (r *Replica) Answer(topic string, answer func(question []byte) []byte) {
 // Ask puts a question to a member, which may be this node.
 func (r *Replica) Ask(ctx context.Context, nodeID, topic string, question []byte) ([]byte, error) {
 	return r.group.Ask(ctx, nodeID, onTopic(topic, question))
+}
+
+// askAll puts a question to all members at once, and returns what read makes of each outcome.
+func askAll[T any](
+	ctx context.Context, r *Replica, members []cluster.Member, topic string, question []byte,
+	read func(m cluster.Member, answer []byte, err error) T,
+) []T {
+	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	defer cancel()
+	findings := make([]T, len(members))
+	var asking sync.WaitGroup
+	for i, member := range members {
+		asking.Go(func() {
+			answer, err := r.Ask(ctx, member.ID, topic, question)
+			findings[i] = read(member, answer, err)
+		})
+	}
+	asking.Wait()
+	return findings
 }
 
 // AskAt puts a question to the node at a cluster address, for one who holds the secret.

@@ -23,6 +23,8 @@ import (
 // Config is what a Replica needs beside its group.
 type Config struct {
 	NodeName string
+	// HoldFormat keeps the cluster at its version for as long as this node is a member.
+	HoldFormat bool
 	// Founding is called only if this node is the one to found a new cluster.
 	Founding func() (*commandpb.Founding, error)
 	// Committed is told how long each of this node's batches took. It must be quick.
@@ -67,6 +69,7 @@ func New(group *cluster.Group, config Config) *Replica {
 	}
 	r.publishState()
 	config.Peers.Answer(servedTopic, r.answerServed)
+	config.Peers.Answer(versionTopic, r.answerVersion)
 	return r
 }
 
@@ -80,6 +83,7 @@ func (r *Replica) Run(ctx context.Context) error {
 	defer duties.Wait()
 	defer cancel()
 	duties.Go(func() { r.lead(ctx) })
+	duties.Go(func() { r.raiseVersion(ctx) })
 	return r.keepEpoch(ctx)
 }
 
@@ -112,7 +116,7 @@ func (r *Replica) Load(d *fsm.Delivery, into *command.Message) error {
 
 // publishState refreshes what is read without the lock.
 func (r *Replica) publishState() {
-	r.version.Store(r.machine.Features().Version)
+	r.noteVersion(r.machine.Features().Version)
 	r.access.Store(r.machine.Access())
 	r.setAlarm(r.machine.Alarm())
 }

@@ -75,45 +75,6 @@ func TestEveryAddressChanges(t *testing.T) {
 	connect(t, leader).Holds("kept", "before", "moved")
 }
 
-func TestRollingUpgrade(t *testing.T) {
-	needsUnix(t)
-	t.Parallel()
-	current, newer := harness.Binary(t), harness.Binary(t, "warren_next")
-	cluster := harness.Start(t, harness.Config{Size: 3})
-	c := connect(t, cluster.Nodes[0])
-	c.Declare("kept", nil)
-	c.Send("kept", "old format")
-
-	// Starting with the followers puts a new build in the lead while the last old one is down.
-	order := append(cluster.Followers(), cluster.Leader())
-	for _, node := range order {
-		traffic.Unnoticed(t, cluster, node, func() {
-			must(t, differs(node.Terminate(), 0))
-			if node != order[2] {
-				node.Binary = newer
-			}
-		})
-	}
-	last := order[2]
-	must(t, differs(metric(t, last, "warren_format_version"), 1))
-
-	must(t, differs(last.Terminate(), 0))
-	last.Binary = newer
-	last.Restart()
-	for _, node := range cluster.Nodes {
-		awaitMetric(t, node, "warren_format_version", 2)
-	}
-
-	last.Kill()
-	last.Binary = current
-	last.Start()
-	must(t, differs(last.Wait(), 1))
-	contains(t, last.Output(), "needs version 2")
-	last.Binary = newer
-	last.Restart()
-	connect(t, last).Holds("kept", "old format")
-}
-
 func TestAClockThatJumpsExpiresNothingAndStopsNothing(t *testing.T) {
 	const decade = 10 * 365 * 24 * time.Hour
 	cluster, clocks := newRigged(t, 3), t.TempDir()

@@ -72,6 +72,7 @@ func (o *options) define(f *pflag.FlagSet) {
 	f.StringVar(&c.Cluster.AdvertiseAddr, "advertise-addr", "", "the cluster `address` that peers should use, where it cannot be worked out")
 	f.StringSliceVar(&c.Cluster.Join, "join", nil, "cluster `addresses` or DNS names of some nodes; may include this one")
 	f.IntVar(&c.Cluster.BootstrapExpect, "bootstrap-expect", 0, "found a new cluster once exactly this `number` of empty nodes have met")
+	f.BoolVar(&c.HoldFormat, "hold-format", false, "keep the cluster's data format from rising, so that an upgrade can be rolled back")
 
 	f.StringVar(&c.AMQPSAddr, "amqps-addr", "", "`address` for AMQP over TLS, such as :5671")
 	f.StringVar(&c.HTTPSAddr, "https-addr", "", "`address` for the UI and the HTTP API over TLS, such as :15671")
