@@ -35,9 +35,11 @@ const (
 
 // The names of limits.
 const (
-	MaxConnections = "max-connections" // Of a virtual host or a user.
-	MaxQueues      = "max-queues"      // Of a virtual host.
-	MaxChannels    = "max-channels"    // Of a user.
+	MaxConnections  = "max-connections"   // Of a virtual host or a user.
+	MaxQueues       = "max-queues"        // Of a virtual host.
+	MaxMessages     = "max-messages"      // Of a virtual host, in all its queues and delayed exchanges.
+	MaxMessageBytes = "max-message-bytes" // Of the bodies of those.
+	MaxChannels     = "max-channels"      // Of a user.
 )
 
 // ClusterNameParameter is the global parameter that holds the cluster's name.
@@ -58,6 +60,7 @@ type State struct {
 	parameters  map[string]*adminpb.GlobalParameter
 	cookieKey   []byte
 	remoteGuest bool
+	memory      int64
 }
 
 type (
@@ -132,7 +135,7 @@ func (s *State) AllowsTopic(user, vhost string, p Permission, exchange, key stri
 	return g == nil || g.patterns[p].Match(key)
 }
 
-// VHostLimit returns MaxConnections or MaxQueues, if the virtual host has that limit.
+// VHostLimit returns a limit of a virtual host, if it has that one.
 func (s *State) VHostLimit(vhost, name string) (limit int64, limited bool) {
 	return limitOf(s.vhostLimits[limitKey{vhost, name}])
 }

@@ -81,7 +81,7 @@ func (s *State) with(d *adminpb.Definitions) (*State, error) {
 	for _, p := range d.GlobalParameters {
 		s.parameters[p.Name] = p
 	}
-	return s, nil
+	return s.count(), nil
 }
 
 func touches(d *adminpb.Definitions) bool {

@@ -57,7 +57,7 @@ func (s *State) Remove(d *adminpb.Definitions) (*State, error) {
 		}
 	}
 	s.dropOrphans()
-	return s, nil
+	return s.count(), nil
 }
 
 func take[K comparable, V any](m map[K]V, key K) bool {

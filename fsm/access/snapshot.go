@@ -32,7 +32,7 @@ func Found(f *commandpb.Founding) *State {
 	}
 	// This fails only if one of the two was left out.
 	_ = s.putPermission(FullPermission(f.GetUser(), f.GetVhost()), compiler{})
-	return s
+	return s.count()
 }
 
 // FullPermission lets a user do anything in a virtual host.

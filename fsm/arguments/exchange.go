@@ -10,11 +10,11 @@ import (
 
 // The types of exchange.
 const (
-	Direct         = "direct"
-	Fanout         = "fanout"
-	Topic          = "topic"
-	Headers        = "headers"
-	ConsistentHash = "x-consistent-hash"
+	Direct         = routing.DirectKind
+	Fanout         = routing.FanoutKind
+	Topic          = routing.TopicKind
+	Headers        = routing.HeadersKind
+	ConsistentHash = routing.ConsistentHashKind
 	DelayedMessage = "x-delayed-message"
 )
 

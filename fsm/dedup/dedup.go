@@ -12,6 +12,12 @@ import (
 
 const header = "x-deduplication-header"
 
+// What a Cache costs.
+const (
+	EntryMemory = 136  // For each that Len counts.
+	CacheMemory = 768 // Once, unless it is empty.
+)
+
 // ID is a digest of a message's ID: small, free of pointers, and too long to collide.
 type ID [2]uint64
 
@@ -44,7 +50,7 @@ func encode(value amqpwire.RawValue) []byte {
 
 // Cache holds IDs and when each was taken. The zero Cache is empty.
 type Cache struct {
-	times map[ID]int64
+	times sorted.Index[ID, int64]
 	order sorted.List[entry]
 }
 
@@ -60,16 +66,13 @@ func (c *Cache) Len() int { return c.order.Len() }
 
 // TakenAfter reports whether an ID was taken later than a time.
 func (c *Cache) TakenAfter(id ID, time int64) bool {
-	taken, ok := c.times[id]
+	taken, ok := c.times.Lookup(id)
 	return ok && taken > time
 }
 
 // Add remembers an ID. Times must not go back.
 func (c *Cache) Add(id ID, now int64) {
-	if c.times == nil {
-		c.times = make(map[ID]int64)
-	}
-	c.times[id] = now
+	c.times.Put(id, now)
 	c.order.Append(entry{now, id})
 }
 
@@ -78,11 +81,11 @@ func (c *Cache) Oldest() int64 { return c.order.First().time }
 
 // DropOldest forgets the earliest ID, unless it was taken again since.
 func (c *Cache) DropOldest() {
-	if e := c.order.PopFirst(); c.times[e.id] == e.time {
-		delete(c.times, e.id)
+	if e := c.order.PopFirst(); c.times.Get(e.id) == e.time {
+		c.times.Delete(e.id)
 	}
 	if c.order.Len() == 0 {
-		c.times = nil // A map never shrinks.
+		*c = Cache{}
 	}
 }
 
@@ -94,9 +97,8 @@ func (c *Cache) Code(coder *codec.Coder) {
 		codec.Int(coder, &e.id[1])
 	})
 	if coder.Reading() {
-		c.times = make(map[ID]int64, c.Len())
 		for e := range c.order.All() {
-			c.times[e.id] = e.time
+			c.times.Put(e.id, e.time)
 		}
 	}
 }

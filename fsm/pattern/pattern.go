@@ -26,7 +26,11 @@ var (
 type Pattern struct {
 	plain   *regexp.Regexp // Set if there is no lookaround.
 	program *program
+	size    int
 }
+
+// Memory is the cost of the pattern.
+func (p *Pattern) Memory() int64 { return 512 + 128*int64(p.size) }
 
 // Compile parses a pattern that is matched against one name at a time.
 func Compile(source string) (*Pattern, error) { return compileWithin(source, 4096) }
@@ -61,9 +65,9 @@ func compileWithin(source string, steps int) (*Pattern, error) {
 	}
 	if !strings.Contains(translated, groupPrefix) {
 		plain, err := regexp.Compile(translated)
-		return &Pattern{plain: plain}, err
+		return &Pattern{plain: plain, size: instructions}, err
 	}
-	return &Pattern{program: program}, nil
+	return &Pattern{program: program, size: instructions}, nil
 }
 
 // Match reports whether the pattern matches anywhere in name.

@@ -46,11 +46,21 @@ type rule struct {
 	kinds      Kind
 	pattern    *pattern.Pattern
 	definition amqpwire.Table
+	memory     int64
 }
 
 // Set is the policies of one virtual host. It never changes, and nil is the empty set.
 type Set struct {
-	rules []*rule // The highest priority first, and then by name.
+	rules  []*rule // The highest priority first, and then by name.
+	memory int64
+}
+
+func newSet(rules []*rule) *Set {
+	s := &Set{rules: slices.Clone(rules)} // Without the room to spare.
+	for _, r := range rules {
+		s.memory += r.memory
+	}
+	return s
 }
 
 func (s *Set) all() []*rule {
@@ -83,7 +93,7 @@ func (s *Set) With(policies ...*adminpb.Policy) (*Set, error) {
 		}
 		rules[identify(p)] = r
 	}
-	return &Set{slices.SortedFunc(maps.Values(rules), byPrecedence)}, nil
+	return newSet(slices.SortedFunc(maps.Values(rules), byPrecedence)), nil
 }
 
 func byPrecedence(a, b *rule) int {
@@ -102,7 +112,7 @@ func (s *Set) Without(p *adminpb.Policy) (*Set, error) {
 	if len(rules) == len(s.all()) {
 		return nil, refusal.Missing("no policy '%s' in vhost '%s'", p.Name, p.Vhost)
 	}
-	return &Set{rules}, nil
+	return newSet(rules), nil
 }
 
 // Difference returns the policies that are in only one of two sets. A queue or exchange that
@@ -113,7 +123,7 @@ func Difference(a, b *Set) *Set {
 	for _, r := range both {
 		seen[r]++
 	}
-	return &Set{slices.DeleteFunc(both, func(r *rule) bool { return seen[r] > 1 })}
+	return newSet(slices.DeleteFunc(both, func(r *rule) bool { return seen[r] > 1 }))
 }
 
 // Policies returns the set's policies, which must not be changed, in order of precedence.
@@ -161,7 +171,9 @@ func compile(p *adminpb.Policy) (*rule, error) {
 	if err != nil || len(definition) == 0 {
 		return nil, refusal.Field("definition", "a policy's definition needs at least one key")
 	}
-	return &rule{p, kinds, compiled, definition}, checkDefinition(definition, p.Operator)
+	r := &rule{Policy: p, kinds: kinds, pattern: compiled, definition: definition}
+	r.memory = r.measure()
+	return r, checkDefinition(definition, p.Operator)
 }
 
 func checkDefinition(definition amqpwire.Table, operator bool) error {

@@ -24,19 +24,20 @@ func Headers[B Binding[B]]() Table[B] { return new(headers[B]) }
 type headers[B Binding[B]] struct{ root node[B] }
 
 func (h *headers[B]) Add(b B) {
-	for _, path := range conditionPaths(b) {
+	_, args := b.Pattern()
+	for _, path := range conditionPaths(args) {
 		h.root.add(path, b)
 	}
 }
 
 func (h *headers[B]) Remove(b B) {
-	for _, path := range conditionPaths(b) {
+	_, args := b.Pattern()
+	for _, path := range conditionPaths(args) {
 		h.root.remove(path, b)
 	}
 }
 
-func conditionPaths[B Binding[B]](b B) [][]string {
-	_, args := b.Pattern()
+func conditionPaths(args amqpwire.Table) [][]string {
 	mode, _ := args[MatchArgument].(string)
 	var conditions []string
 	for name, value := range amqpwire.RawTable(amqpwire.AppendTable(nil, args)).All() {

@@ -15,6 +15,11 @@ type Binding[B any] interface {
 	Pattern() (key string, args amqpwire.Table)
 }
 
+func keyOf[B Binding[B]](b B) string {
+	key, _ := b.Pattern()
+	return key
+}
+
 // Table holds the bindings of one exchange.
 type Table[B Binding[B]] interface {
 	// Add takes a binding that the table does not have.

@@ -61,7 +61,7 @@ func TestTopicAgainstItsDefinition(t *testing.T) {
 		message := draw(0)
 		var want []int
 		for _, b := range bindings {
-			if fits(words(b), words(message)) {
+			if fits(words(b.key), words(message.key)) {
 				want = append(want, b.id)
 			}
 		}

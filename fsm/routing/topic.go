@@ -18,11 +18,11 @@ func Topic[B Binding[B]]() Table[B] { return new(topic[B]) }
 
 type topic[B Binding[B]] struct{ root node[B] }
 
-func (t *topic[B]) Add(b B)    { t.root.add(words(b), b) }
-func (t *topic[B]) Remove(b B) { t.root.remove(words(b), b) }
+func (t *topic[B]) Add(b B)    { t.root.add(words(keyOf(b)), b) }
+func (t *topic[B]) Remove(b B) { t.root.remove(words(keyOf(b)), b) }
 
-func words[B Binding[B]](b B) []string {
-	if key, _ := b.Pattern(); key != "" {
+func words(key string) []string {
+	if key != "" {
 		return strings.Split(key, ".")
 	}
 	return nil

@@ -6,11 +6,12 @@ import (
 	"sync"
 )
 
-// Chunks come in a few sizes, each four times the last, so that a short list is small.
+// Chunks come in sizes that double, so that a short list is small. Each is one item short of a
+// power of two, which leaves room for the allocator's header.
 const (
-	minChunk = 4
-	maxChunk = 256
-	sizes    = 4
+	minChunk = 3
+	maxChunk = 255
+	sizes    = 7
 )
 
 // chunk is a run of a list's items.
@@ -20,13 +21,14 @@ type chunk[T any] struct {
 	frozen bool // A snapshot reads the items: they may be added to, but not changed.
 }
 
-func (c *chunk[T]) live() []T { return c.items[c.head:] }
-func (c *chunk[T]) len() int  { return len(c.items) - c.head }
-func (c *chunk[T]) last() T   { return c.items[len(c.items)-1] }
+func (c *chunk[T]) live() []T  { return c.items[c.head:] }
+func (c *chunk[T]) len() int   { return len(c.items) - c.head }
+func (c *chunk[T]) full() bool { return len(c.items) == cap(c.items) }
+func (c *chunk[T]) last() T    { return c.items[len(c.items)-1] }
 
 // insert needs room at one end, and moves the shorter side if both have some.
 func (c *chunk[T]) insert(i int, item T) {
-	if c.head > 0 && (i < c.len()/2 || len(c.items) == cap(c.items)) {
+	if c.head > 0 && (i < c.len()/2 || c.full()) {
 		copy(c.items[c.head-1:], c.live()[:i])
 		c.head--
 		c.live()[i] = item
@@ -63,7 +65,7 @@ func poolOf[T any]() *pool[T] {
 
 // sizeFor returns the smallest size that holds n items, or else the largest.
 func sizeFor(n int) (size, capacity int) {
-	for capacity = minChunk; capacity < min(n, maxChunk); capacity *= 4 {
+	for capacity = minChunk; capacity < min(n, maxChunk); capacity = 2*capacity + 1 {
 		size++
 	}
 	return size, capacity

@@ -6,7 +6,6 @@ package sorted
 
 import (
 	"iter"
-	"slices"
 	"sort"
 )
 
@@ -19,7 +18,7 @@ type Item[T any] interface {
 // queue; elsewhere a change costs a binary search and a move within one chunk. If T has no
 // pointers, the garbage collector does not scan the items. The zero List is empty.
 type List[T Item[T]] struct {
-	chunks []*chunk[T] // None is empty, unless it is the only one.
+	chunks []*chunk[T] // Unless there is only one, each has the largest size and some item.
 	length int
 	pool   *pool[T]
 }
@@ -43,25 +42,12 @@ func (l *List[T]) Extend() *T {
 	if len(l.chunks) > 0 {
 		c = l.chunks[len(l.chunks)-1]
 	}
-	if c == nil || len(c.items) == cap(c.items) {
+	if c == nil || c.full() {
 		c = l.grow()
 	}
 	c.items = c.items[:len(c.items)+1]
 	l.length++
 	return &c.items[len(c.items)-1]
-}
-
-// grow returns a last chunk that has room.
-func (l *List[T]) grow() *chunk[T] {
-	last := len(l.chunks) - 1
-	if last >= 0 && cap(l.chunks[last].items) < maxChunk {
-		return l.relocate(last, 2*l.chunks[last].len())
-	}
-	if l.pool == nil {
-		l.pool = poolOf[T]()
-	}
-	l.chunks = append(l.chunks, l.pool.get(l.length))
-	return l.chunks[last+1]
 }
 
 // Insert adds an item in its place.
@@ -85,36 +71,7 @@ func (l *List[T]) Insert(item T) {
 	}
 	l.writable(at, 1).insert(i, item)
 	l.length++
-}
-
-// balance evens out a chunk and the next, if that leaves room worth the copying in both. Inserts
-// at random places would otherwise leave chunks little more than half full.
-func (l *List[T]) balance(at int) bool {
-	if at < 0 || at+1 >= len(l.chunks) {
-		return false
-	}
-	total := l.chunks[at].len() + l.chunks[at+1].len()
-	if total > 2*maxChunk-maxChunk/16 {
-		return false
-	}
-	left, right := l.pool.get(total/2), l.pool.get(total-total/2)
-	for _, c := range l.chunks[at : at+2] {
-		n := min(c.len(), total/2-left.len())
-		left.items, right.items = append(left.items, c.live()[:n]...), append(right.items, c.live()[n:]...)
-		l.pool.put(c)
-	}
-	l.chunks[at], l.chunks[at+1] = left, right
-	return true
-}
-
-// split cuts a full chunk in two.
-func (l *List[T]) split(at, cut int) {
-	left := l.writable(at, 0)
-	right := l.pool.get(maxChunk - cut)
-	right.items = append(right.items, left.items[cut:]...)
-	clear(left.items[cut:])
-	left.items = left.items[:cut]
-	l.chunks = slices.Insert(l.chunks, at+1, right)
+	l.trim(at)
 }
 
 // DropFirst removes the first item of a list that has one.
@@ -128,6 +85,9 @@ func (l *List[T]) DropFirst() {
 	l.length--
 	if c.head == len(c.items) {
 		l.dropChunk(0)
+	}
+	if len(l.chunks)*cap(c.items) > roomFor(l.length) { // As in trim, which is too large to inline.
+		l.compact(0)
 	}
 }
 
@@ -160,22 +120,9 @@ func (l *List[T]) Remove(probe T) (item T, ok bool) {
 	l.length--
 	if c.len() == 0 {
 		l.dropChunk(at)
-	} else if !l.merge(at) {
-		l.merge(at - 1)
 	}
+	l.trim(at)
 	return item, true
-}
-
-// merge joins a chunk and the next if both are sparse, so that memory follows the length.
-func (l *List[T]) merge(at int) bool {
-	if at < 0 || at+1 >= len(l.chunks) || l.chunks[at].len()+l.chunks[at+1].len() > maxChunk/2 {
-		return false
-	}
-	next := l.chunks[at+1].live()
-	c := l.relocate(at, l.chunks[at].len()+len(next))
-	c.items = append(c.items, next...)
-	l.dropChunk(at + 1)
-	return true
 }
 
 func (l *List[T]) locate(probe T) (at, i int, ok bool) {
@@ -199,37 +146,6 @@ func (l *List[T]) search(reached func(T) bool) (at, i int) {
 	return at, sort.Search(len(live), func(i int) bool { return reached(live[i]) })
 }
 
-// writable returns a chunk that no snapshot shares, with room for more items.
-func (l *List[T]) writable(at, more int) *chunk[T] {
-	if c := l.chunks[at]; !c.frozen && c.len()+more <= cap(c.items) {
-		return c
-	}
-	return l.relocate(at, l.chunks[at].len()+more)
-}
-
-func (l *List[T]) relocate(at, capacity int) *chunk[T] {
-	old, c := l.chunks[at], l.pool.get(capacity)
-	c.items = append(c.items, old.live()...)
-	l.chunks[at] = c
-	l.pool.put(old)
-	return c
-}
-
-func (l *List[T]) dropChunk(at int) {
-	c := l.chunks[at]
-	if len(l.chunks) == 1 && cap(c.items) == minChunk && !c.frozen {
-		c.items, c.head = c.items[:0], 0 // Kept: a list that has just emptied will soon be used again.
-		return
-	}
-	l.pool.put(c)
-	if at == 0 && len(l.chunks) > maxChunk {
-		l.chunks[0] = nil
-		l.chunks = l.chunks[1:]
-		return
-	}
-	l.chunks = slices.Delete(l.chunks, at, at+1)
-}
-
 // All yields the items in order. The list must not change meanwhile.
 func (l *List[T]) All() iter.Seq[T] { return l.from(0, 0) }
 
@@ -248,6 +164,12 @@ func (l *List[T]) Seek(probe T) (item T, ok bool) {
 		return l.chunks[at].live()[i], true
 	}
 	return item, false
+}
+
+// From is like All, but leaves out the items that are before the probe.
+func (l *List[T]) From(probe T) iter.Seq[T] {
+	at, i, _ := l.locate(probe)
+	return l.from(at, i)
 }
 
 func (l *List[T]) from(at, i int) iter.Seq[T] {

@@ -45,6 +45,9 @@ func TestListAgainstASlice(t *testing.T) {
 			}
 			model = slices.Delete(model, at, at+1)
 		}
+		if room := list.room(); room > roomFor(list.Len()) {
+			t.Fatalf("step %d: room for %d is kept for %d items", step, room, list.Len())
+		}
 		if step%211 != 0 {
 			continue
 		}
@@ -57,6 +60,10 @@ func TestListAgainstASlice(t *testing.T) {
 		if list.Len() != len(model) || !slices.Equal(list.AppendTo(nil), model) || !slices.Equal(slices.Collect(list.Skip(skip)), model[skip:]) {
 			t.Fatalf("step %d: the list differs", step)
 		}
+		at = sort.Search(len(model), func(i int) bool { return model[i].key >= probe.key })
+		if !slices.Equal(slices.Collect(list.From(probe)), model[at:]) {
+			t.Fatalf("step %d: From differs", step)
+		}
 		if !slices.Equal(slices.Collect(frozen.All()), frozenModel) {
 			t.Fatalf("step %d: a frozen copy has changed", step)
 		}
@@ -64,33 +71,7 @@ func TestListAgainstASlice(t *testing.T) {
 	}
 }
 
-func TestMemoryFollowsTheLength(t *testing.T) {
-	var list List[item]
-	for key := range 100_000 {
-		list.Append(item{key: key})
-	}
-	for key := range 100_000 {
-		if key%200 != 0 {
-			list.Remove(item{key: key})
-		}
-	}
-	if capacity := list.capacity(); list.Len() != 500 || capacity > 8*list.Len() {
-		t.Fatalf("room for %d is kept for %d items", capacity, list.Len())
-	}
-}
-
-func TestRandomInsertsKeepChunksFull(t *testing.T) {
-	random := rand.New(rand.NewPCG(1, 2))
-	var list List[item]
-	for range 50_000 {
-		list.Insert(item{key: random.Int()})
-	}
-	if capacity := list.capacity(); capacity > list.Len()*6/5 {
-		t.Fatalf("room for %d is kept for %d items", capacity, list.Len())
-	}
-}
-
-func (l *List[T]) capacity() (total int) {
+func (l *List[T]) room() (total int) {
 	for _, c := range l.chunks {
 		total += cap(c.items)
 	}
@@ -106,5 +87,29 @@ func TestMapIsWalkedByKey(t *testing.T) {
 	m.Delete("missing")
 	if got := m.Values(); !slices.Equal(got, []int{3, 2, 0}) || m.Get("a") != 3 || GetBytes(&m, []byte("b")) != 2 {
 		t.Fatalf("got %v", got)
+	}
+}
+
+func TestAWalkOfAMapCanBeResumed(t *testing.T) {
+	var m Map[int, int]
+	_, hasFirst := m.First()
+	if _, hasNext := m.After(0); hasFirst || hasNext || len(slices.Collect(m.From(0))) > 0 {
+		t.Fatal("an empty map has a value")
+	}
+	for key := 2; key <= 2000; key += 2 {
+		m.Put(key, key)
+	}
+	if first, _ := m.First(); first != 2 {
+		t.Errorf("the first is %d", first)
+	}
+	for key := range 2002 {
+		if got, ok := m.After(key); ok != (key < 2000) || ok && got != key/2*2+2 {
+			t.Fatalf("after %d: got %d, %v", key, got, ok)
+		}
+	}
+	for key, want := range map[int][]int{1997: {1998, 2000}, 1998: {1998, 2000}, 2001: nil} {
+		if got := slices.Collect(m.From(key)); !slices.Equal(got, want) {
+			t.Errorf("from %d: got %v", key, got)
+		}
 	}
 }
