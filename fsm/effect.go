@@ -34,7 +34,8 @@ const (
 	Closed
 	// Result answers a request. Detail is nil, a value or an error.
 	Result
-	// Notice has no address. Detail is a *Parked that the leader should log.
+	// Notice has no address. Detail is a *Parked that the leader should log, or a
+	// *commandpb.Compare that asks every node for an Excerpt.
 	Notice
 )
 

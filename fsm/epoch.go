@@ -60,6 +60,8 @@ func (m *Machine) control(c *commandpb.Control) {
 		}
 	case *commandpb.Control_RaiseVersion:
 		m.raiseVersion(kind.RaiseVersion.GetVersion())
+	case *commandpb.Control_Compare:
+		m.compare(kind.Compare)
 	}
 }
 

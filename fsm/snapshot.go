@@ -50,7 +50,8 @@ func Restore(r io.Reader, bodies Bodies) (*Machine, error) {
 }
 
 // stateCoder writes or reads the state. It leaves out what can be derived, and reading links each
-// object in as the commands do. Writing must not change anything.
+// object in as the commands do. Writing must not change anything. Digests are of what it
+// writes, so a collection that can grow goes through codec.Within or codec.List.
 type stateCoder struct {
 	*codec.Coder
 	m      *Machine
@@ -74,15 +75,15 @@ func (c *stateCoder) machine() {
 	c.uints(&m.openings, &m.serial)
 	c.ints(&m.now, &m.wall, &m.liveBytes)
 	c.counters(&m.counters)
-	marshalled(c, &m.access, (*access.State).Marshal, access.Unmarshal)
+	unchanging(c, &m.access, (*access.State).Marshal, access.Unmarshal)
 	codec.Slice(c.Coder, &m.unroutable, func(u *Unroutable) {
 		c.String(&u.VHost, &u.Exchange, &u.Key)
 		c.uints(&u.Count)
 		c.ints(&u.Last)
 	})
-	codec.Each(c.Coder, m.vhosts.All(), c.vhost)
-	codec.Each(c.Coder, m.epochs.All(), c.epoch)
-	codec.Each(c.Coder, m.redrives.All(), c.redrive)
+	codec.Each(c.Coder, codec.Within(c.Coder, &m.vhosts), c.vhost)
+	codec.Each(c.Coder, codec.Within(c.Coder, &m.epochs), c.epoch)
+	codec.Each(c.Coder, codec.Within(c.Coder, &m.redrives), c.redrive)
 	backlog.Note(c.refs, codec.List(c.Coder, &m.dying, codeDeadLetter), func(d deadLetter) Ref { return d.Ref })
 }
 

@@ -17,8 +17,8 @@ func (c *stateCoder) epoch(e *epoch) {
 	if codec.Int(c.Coder, &e.MaxVersion); c.Reading() {
 		c.m.epochs.Put(e.Epoch, e)
 	}
-	codec.Each(c.Coder, e.connections.All(), func(conn *connection) { c.connection(e, conn) })
-	codec.Each(c.Coder, e.channels.All(), func(ch *channel) { c.channel(e, ch) })
+	codec.Each(c.Coder, codec.Within(c.Coder, &e.connections), func(conn *connection) { c.connection(e, conn) })
+	codec.Each(c.Coder, codec.Within(c.Coder, &e.channels), func(ch *channel) { c.channel(e, ch) })
 }
 
 func (c *stateCoder) connection(e *epoch, conn *connection) {
@@ -38,7 +38,7 @@ func (c *stateCoder) connection(e *epoch, conn *connection) {
 		}
 		c.m.addConnection(conn)
 	}
-	codec.Each(c.Coder, conn.exclusive.All(), func(q *queue) {
+	codec.Each(c.Coder, codec.Within(c.Coder, &conn.exclusive), func(q *queue) {
 		if c.queueID(&q); c.Reading() && c.Err() == nil {
 			q.owner = conn
 			conn.exclusive.Insert(q)
@@ -88,7 +88,7 @@ func (c *stateCoder) channel(e *epoch, ch *channel) {
 		}
 		c.m.addChannel(ch)
 	}
-	codec.Each(c.Coder, ch.consumers.All(), func(con *consumer) { c.consumer(ch, con) })
+	codec.Each(c.Coder, codec.Within(c.Coder, &ch.consumers), func(con *consumer) { c.consumer(ch, con) })
 	c.deliveries(ch)
 	c.uints(&ch.uncommitted.through)
 	codec.List(c.Coder, &ch.uncommitted.settlements, func(c *codec.Coder, s, last *settlement) {

@@ -18,15 +18,15 @@ func (c *stateCoder) vhost(v *vhost) {
 	if c.Reading() {
 		c.m.vhosts.Put(v.name, v)
 	}
-	codec.Each(c.Coder, fetchedAhead(v.queues.Values()), func(q *queue) { c.queue(v, q) })
-	codec.Each(c.Coder, v.replyQueues.All(), func(q *queue) { c.queue(v, q) })
+	codec.Each(c.Coder, c.queuesOf(v), func(q *queue) { c.queue(v, q) })
+	codec.Each(c.Coder, codec.Within(c.Coder, &v.replyQueues), func(q *queue) { c.queue(v, q) })
 	exchanges := make(map[uint64]*exchange)
-	codec.Each(c.Coder, v.exchanges.All(), func(x *exchange) {
+	codec.Each(c.Coder, codec.Within(c.Coder, &v.exchanges), func(x *exchange) {
 		if c.exchange(v, x); c.Reading() {
 			exchanges[x.id] = x
 		}
 	})
-	for x := range v.exchanges.All() {
+	for x := range codec.Within(c.Coder, &v.exchanges) {
 		codec.EachLater(c.Coder, &x.bindings, codeBinding, func(b *binding) {
 			b.source, b.queue, b.exchange = x, c.queues[b.destinationID], exchanges[b.destinationID]
 			if c.found(b.queue != nil || b.exchange != nil) {

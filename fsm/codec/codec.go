@@ -25,8 +25,9 @@ type Coder struct {
 	in  *bufio.Reader // Nil when writing.
 	err error
 
-	out   []byte
-	lists []deferredList
+	out    []byte
+	lists  []deferredList
+	window *window // Nil unless items are left out.
 }
 
 // deferredList is encoded by Flush, at an offset in what was written at once.
@@ -152,6 +153,18 @@ func (c *Coder) Bytes(v []byte) []byte {
 	return long.Bytes()
 }
 
+// BytesLater writes as Bytes does, but leaves it to Flush to get the bytes.
+func (c *Coder) BytesLater(get func() ([]byte, error)) {
+	c.lists = append(c.lists, deferredList{len(c.out), func(c *Coder, spill func() error) error {
+		v, err := get()
+		if err != nil {
+			return err
+		}
+		c.Bytes(v)
+		return spill()
+	}})
+}
+
 // Each codes a series of objects. Writing, it passes each of all to code. Reading, it passes new
 // ones, which code puts in their place.
 func Each[T any](c *Coder, all func(yield func(*T) bool), code func(*T)) {
@@ -182,7 +195,7 @@ func EachLater[T any, P interface {
 		return
 	}
 	if l.Len() > 0 {
-		codeLater(c, l.Freeze(), func(c *Coder, item *P, _ *struct{}) {
+		codeLater(c, freeze(c, l), func(c *Coder, item *P, _ *struct{}) {
 			c.Flag(true)
 			code(c, *item)
 		})
@@ -217,7 +230,7 @@ func List[T sorted.Item[T], S any](c *Coder, l *sorted.List[T], code func(c *Cod
 		}
 		return nil
 	}
-	frozen := l.Freeze()
+	frozen := freeze(c, l)
 	codeLater(c, frozen, code)
 	return frozen
 }

@@ -210,6 +210,21 @@ func (l *List[T]) Freeze() Frozen[T] {
 	return frozen
 }
 
+// FreezePart is Freeze for at most n items, after the first few.
+func (l *List[T]) FreezePart(skip, n int) (frozen Frozen[T]) {
+	for at := 0; at < len(l.chunks) && n > 0; at++ {
+		c := l.chunks[at]
+		if skip >= c.len() {
+			skip -= c.len()
+			continue
+		}
+		part := c.live()[skip:min(skip+n, c.len())]
+		c.frozen, frozen = true, append(frozen, part)
+		skip, n = 0, n-len(part)
+	}
+	return frozen
+}
+
 // All yields the items in order.
 func (f Frozen[T]) All() iter.Seq[T] {
 	return func(yield func(T) bool) {

@@ -32,6 +32,7 @@ type Control struct {
 	//	*Control_EndEpoch
 	//	*Control_Tick
 	//	*Control_RaiseVersion
+	//	*Control_Compare
 	Kind          isControl_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -110,6 +111,15 @@ func (x *Control) GetRaiseVersion() *RaiseVersion {
 	return nil
 }
 
+func (x *Control) GetCompare() *Compare {
+	if x != nil {
+		if x, ok := x.Kind.(*Control_Compare); ok {
+			return x.Compare
+		}
+	}
+	return nil
+}
+
 type isControl_Kind interface {
 	isControl_Kind()
 }
@@ -130,6 +140,10 @@ type Control_RaiseVersion struct {
 	RaiseVersion *RaiseVersion `protobuf:"bytes,4,opt,name=raise_version,json=raiseVersion,proto3,oneof"`
 }
 
+type Control_Compare struct {
+	Compare *Compare `protobuf:"bytes,5,opt,name=compare,proto3,oneof"`
+}
+
 func (*Control_OpenEpoch) isControl_Kind() {}
 
 func (*Control_EndEpoch) isControl_Kind() {}
@@ -137,6 +151,8 @@ func (*Control_EndEpoch) isControl_Kind() {}
 func (*Control_Tick) isControl_Kind() {}
 
 func (*Control_RaiseVersion) isControl_Kind() {}
+
+func (*Control_Compare) isControl_Kind() {}
 
 // OpenEpoch starts a node's next epoch and ends its previous one.
 type OpenEpoch struct {
@@ -459,6 +475,71 @@ func (x *RaiseVersion) GetVersion() uint32 {
 	return 0
 }
 
+// Compare has the replicas compare digests of a part of their state, as it is after the entry
+// that holds this. From version 2.
+type Compare struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Random, so that no other cluster's entry of the same index is taken for this one.
+	Token uint64 `protobuf:"fixed64,1,opt,name=token,proto3" json:"token,omitempty"`
+	// Where the part starts: a codec.Position.
+	From []uint64 `protobuf:"varint,2,rep,packed,name=from,proto3" json:"from,omitempty"`
+	// Bounds the part. A message or binding takes one, and a queue about a hundred.
+	Room          uint32 `protobuf:"varint,3,opt,name=room,proto3" json:"room,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Compare) Reset() {
+	*x = Compare{}
+	mi := &file_commandpb_command_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Compare) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Compare) ProtoMessage() {}
+
+func (x *Compare) ProtoReflect() protoreflect.Message {
+	mi := &file_commandpb_command_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Compare.ProtoReflect.Descriptor instead.
+func (*Compare) Descriptor() ([]byte, []int) {
+	return file_commandpb_command_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Compare) GetToken() uint64 {
+	if x != nil {
+		return x.Token
+	}
+	return 0
+}
+
+func (x *Compare) GetFrom() []uint64 {
+	if x != nil {
+		return x.From
+	}
+	return nil
+}
+
+func (x *Compare) GetRoom() uint32 {
+	if x != nil {
+		return x.Room
+	}
+	return 0
+}
+
 // Connection describes a client that has logged in.
 type Connection struct {
 	state            protoimpl.MessageState `protogen:"open.v1"`
@@ -481,7 +562,7 @@ type Connection struct {
 
 func (x *Connection) Reset() {
 	*x = Connection{}
-	mi := &file_commandpb_command_proto_msgTypes[6]
+	mi := &file_commandpb_command_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -493,7 +574,7 @@ func (x *Connection) String() string {
 func (*Connection) ProtoMessage() {}
 
 func (x *Connection) ProtoReflect() protoreflect.Message {
-	mi := &file_commandpb_command_proto_msgTypes[6]
+	mi := &file_commandpb_command_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -506,7 +587,7 @@ func (x *Connection) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Connection.ProtoReflect.Descriptor instead.
 func (*Connection) Descriptor() ([]byte, []int) {
-	return file_commandpb_command_proto_rawDescGZIP(), []int{6}
+	return file_commandpb_command_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Connection) GetVhost() string {
@@ -600,7 +681,7 @@ type Channel struct {
 
 func (x *Channel) Reset() {
 	*x = Channel{}
-	mi := &file_commandpb_command_proto_msgTypes[7]
+	mi := &file_commandpb_command_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -612,7 +693,7 @@ func (x *Channel) String() string {
 func (*Channel) ProtoMessage() {}
 
 func (x *Channel) ProtoReflect() protoreflect.Message {
-	mi := &file_commandpb_command_proto_msgTypes[7]
+	mi := &file_commandpb_command_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -625,7 +706,7 @@ func (x *Channel) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Channel.ProtoReflect.Descriptor instead.
 func (*Channel) Descriptor() ([]byte, []int) {
-	return file_commandpb_command_proto_rawDescGZIP(), []int{7}
+	return file_commandpb_command_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Channel) GetConnection() uint64 {
@@ -661,7 +742,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_commandpb_command_proto_msgTypes[8]
+	mi := &file_commandpb_command_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -673,7 +754,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_commandpb_command_proto_msgTypes[8]
+	mi := &file_commandpb_command_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -686,7 +767,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_commandpb_command_proto_rawDescGZIP(), []int{8}
+	return file_commandpb_command_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Failure) GetCode() uint32 {
@@ -714,13 +795,14 @@ var File_commandpb_command_proto protoreflect.FileDescriptor
 
 const file_commandpb_command_proto_rawDesc = "" +
 	"\n" +
-	"\x17commandpb/command.proto\x12\x0ewarren.command\"\xf7\x01\n" +
+	"\x17commandpb/command.proto\x12\x0ewarren.command\"\xac\x02\n" +
 	"\aControl\x12:\n" +
 	"\n" +
 	"open_epoch\x18\x01 \x01(\v2\x19.warren.command.OpenEpochH\x00R\topenEpoch\x127\n" +
 	"\tend_epoch\x18\x02 \x01(\v2\x18.warren.command.EndEpochH\x00R\bendEpoch\x12*\n" +
 	"\x04tick\x18\x03 \x01(\v2\x14.warren.command.TickH\x00R\x04tick\x12C\n" +
-	"\rraise_version\x18\x04 \x01(\v2\x1c.warren.command.RaiseVersionH\x00R\fraiseVersionB\x06\n" +
+	"\rraise_version\x18\x04 \x01(\v2\x1c.warren.command.RaiseVersionH\x00R\fraiseVersion\x123\n" +
+	"\acompare\x18\x05 \x01(\v2\x17.warren.command.CompareH\x00R\acompareB\x06\n" +
 	"\x04kind\"\xe9\x01\n" +
 	"\tOpenEpoch\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x06R\x05epoch\x12\x17\n" +
@@ -746,7 +828,11 @@ const file_commandpb_command_proto_rawDesc = "" +
 	"\x05epoch\x18\x01 \x01(\x06R\x05epoch\"\x06\n" +
 	"\x04Tick\"(\n" +
 	"\fRaiseVersion\x12\x18\n" +
-	"\aversion\x18\x01 \x01(\rR\aversion\"\xd5\x02\n" +
+	"\aversion\x18\x01 \x01(\rR\aversion\"G\n" +
+	"\aCompare\x12\x14\n" +
+	"\x05token\x18\x01 \x01(\x06R\x05token\x12\x12\n" +
+	"\x04from\x18\x02 \x03(\x04R\x04from\x12\x12\n" +
+	"\x04room\x18\x03 \x01(\rR\x04room\"\xd5\x02\n" +
 	"\n" +
 	"Connection\x12\x14\n" +
 	"\x05vhost\x18\x01 \x01(\tR\x05vhost\x12\x12\n" +
@@ -786,7 +872,7 @@ func file_commandpb_command_proto_rawDescGZIP() []byte {
 	return file_commandpb_command_proto_rawDescData
 }
 
-var file_commandpb_command_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_commandpb_command_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_commandpb_command_proto_goTypes = []any{
 	(*Control)(nil),      // 0: warren.command.Control
 	(*OpenEpoch)(nil),    // 1: warren.command.OpenEpoch
@@ -794,21 +880,23 @@ var file_commandpb_command_proto_goTypes = []any{
 	(*EndEpoch)(nil),     // 3: warren.command.EndEpoch
 	(*Tick)(nil),         // 4: warren.command.Tick
 	(*RaiseVersion)(nil), // 5: warren.command.RaiseVersion
-	(*Connection)(nil),   // 6: warren.command.Connection
-	(*Channel)(nil),      // 7: warren.command.Channel
-	(*Failure)(nil),      // 8: warren.command.Failure
+	(*Compare)(nil),      // 6: warren.command.Compare
+	(*Connection)(nil),   // 7: warren.command.Connection
+	(*Channel)(nil),      // 8: warren.command.Channel
+	(*Failure)(nil),      // 9: warren.command.Failure
 }
 var file_commandpb_command_proto_depIdxs = []int32{
 	1, // 0: warren.command.Control.open_epoch:type_name -> warren.command.OpenEpoch
 	3, // 1: warren.command.Control.end_epoch:type_name -> warren.command.EndEpoch
 	4, // 2: warren.command.Control.tick:type_name -> warren.command.Tick
 	5, // 3: warren.command.Control.raise_version:type_name -> warren.command.RaiseVersion
-	2, // 4: warren.command.OpenEpoch.founding:type_name -> warren.command.Founding
-	5, // [5:5] is the sub-list for method output_type
-	5, // [5:5] is the sub-list for method input_type
-	5, // [5:5] is the sub-list for extension type_name
-	5, // [5:5] is the sub-list for extension extendee
-	0, // [0:5] is the sub-list for field type_name
+	6, // 4: warren.command.Control.compare:type_name -> warren.command.Compare
+	2, // 5: warren.command.OpenEpoch.founding:type_name -> warren.command.Founding
+	6, // [6:6] is the sub-list for method output_type
+	6, // [6:6] is the sub-list for method input_type
+	6, // [6:6] is the sub-list for extension type_name
+	6, // [6:6] is the sub-list for extension extendee
+	0, // [0:6] is the sub-list for field type_name
 }
 
 func init() { file_commandpb_command_proto_init() }
@@ -821,6 +909,7 @@ func file_commandpb_command_proto_init() {
 		(*Control_EndEpoch)(nil),
 		(*Control_Tick)(nil),
 		(*Control_RaiseVersion)(nil),
+		(*Control_Compare)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -828,7 +917,7 @@ func file_commandpb_command_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_commandpb_command_proto_rawDesc), len(file_commandpb_command_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   9,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
