@@ -2,6 +2,7 @@ version: "2"
 run:
   build-tags:
     - deploy
+    - upgrade
 linters:
   default: standard
   enable:

@@ -98,6 +98,11 @@ chaos:
 test-large:
 	go test -tags large -count=1 -timeout 1h -v -run TestLarge $(TESTFLAGS) ./test/faults
 
+# This tree against a build of the first release, which it takes from the git history.
+.PHONY: test-upgrade
+test-upgrade:
+	go test -tags upgrade -count=1 -timeout 20m $(TESTFLAGS) ./test/upgrade
+
 # The UI in a browser. Needs Chromium on the PATH, or its path in CHROMIUM.
 .PHONY: test-ui lint-ui
 test-ui:

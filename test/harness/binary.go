@@ -30,8 +30,19 @@ func Binary(t T, tags ...string) string {
 // buildOnce returns the path of the variant of warren that a flag to go build makes.
 func buildOnce(t T, variant []string, flag string) string {
 	t.Helper()
-	once, _ := builds.LoadOrStore(strings.Join(variant, ","),
-		sync.OnceValues(func() (string, error) { return build(variant, flag) }))
+	return buildTreeOnce(t, variant, moduleRoot, flag)
+}
+
+// buildTreeOnce is buildOnce for the source in another directory.
+func buildTreeOnce(t T, variant []string, tree func() (string, error), flag string) string {
+	t.Helper()
+	once, _ := builds.LoadOrStore(strings.Join(variant, ","), sync.OnceValues(func() (string, error) {
+		source, err := tree()
+		if err != nil {
+			return "", err
+		}
+		return build(variant, source, flag)
+	}))
 	path, err := once.(func() (string, error))()
 	if err != nil {
 		t.Fatalf("building warren: %v", err)
@@ -41,7 +52,7 @@ func buildOnce(t T, variant []string, flag string) string {
 
 // build writes to a fixed path under bin/test, where go build finds the binary up to date
 // for every test package but the first.
-func build(variant []string, flag string) (string, error) {
+func build(variant []string, source, flag string) (string, error) {
 	root, err := moduleRoot()
 	if err != nil {
 		return "", err
@@ -67,7 +78,7 @@ func build(variant []string, flag string) (string, error) {
 		path += ".exe"
 	}
 	cmd := exec.Command("go", append(args, "-o", path, "./cmd/warren")...)
-	cmd.Dir = root
+	cmd.Dir = source
 	if output, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("%w\n%s", err, output)
 	}

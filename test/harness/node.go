@@ -137,6 +137,43 @@ func (n *Node) Request(method, path, body string) (status int, reply []byte, err
 	return response.StatusCode, reply, err
 }
 
+// Call makes a request that must succeed, and returns the reply.
+func (n *Node) Call(method, path, body string) string {
+	t := n.cluster.t
+	t.Helper()
+	status, reply, err := n.Request(method, path, body)
+	if err != nil || status >= http.StatusMultipleChoices {
+		t.Fatalf("%s %s on %s: %d %s %v", method, path, n.Name, status, reply, err)
+	}
+	return string(reply)
+}
+
+// Metric reads a sample, whose name includes its labels if it has any.
+func (n *Node) Metric(name string) (float64, error) {
+	page, err := n.get("/metrics")
+	if err != nil {
+		return 0, err
+	}
+	for line := range strings.Lines(string(page)) {
+		if value, ok := strings.CutPrefix(line, name+" "); ok {
+			return strconv.ParseFloat(strings.TrimSpace(value), 64)
+		}
+	}
+	return 0, fmt.Errorf("%s has no metric %s", n.Name, name)
+}
+
+// WaitMetric waits until a sample has a value.
+func (n *Node) WaitMetric(name string, want float64) {
+	n.cluster.t.Helper()
+	Eventually(n.cluster.t, fmt.Sprintf("%s to be %v on %s", name, want, n.Name), func() error {
+		got, err := n.Metric(name)
+		if err == nil && got != want {
+			err = fmt.Errorf("it is %v", got)
+		}
+		return err
+	})
+}
+
 // GetJSON decodes the API's answer at path into result.
 func (n *Node) GetJSON(path string, result any) error {
 	reply, err := n.get(path)
