@@ -9,8 +9,6 @@ import (
 	"warren/test/harness"
 )
 
-// The nodes here run alone, so no peer can make up for what a directory has lost.
-
 // stockDirectory leaves one stock in a node's snapshot, and another only in its log.
 func stockDirectory(t *testing.T, node *harness.Node, name string) []*stock {
 	inSnapshot := newStock(t, node, name+"-snapshot")
@@ -18,6 +16,7 @@ func stockDirectory(t *testing.T, node *harness.Node, name string) []*stock {
 	return []*stock{inSnapshot, newStock(t, node, name+"-log")}
 }
 
+// The node runs alone, so no peer can make up for what its directory has lost.
 func TestADirectoryGoesForwardBackAndForward(t *testing.T) {
 	t.Parallel()
 	for name, end := range map[string]func(*testing.T, *harness.Node){
@@ -86,6 +85,21 @@ func TestTheReleaseStopsAtARisenDirectoryAndLeavesItWhole(t *testing.T) {
 		releaseStops(t, node)
 		current.restart(node)
 		whole(t, node, stocks...)
+	}
+}
+
+func TestTheReleaseStopsAtARisenBackupAndAtItsSnapshot(t *testing.T) {
+	t.Parallel()
+	source := found(t, current).Nodes[0]
+	saved := newStock(t, source, "saved")
+	target := prepare(t, released, released)
+	released.run(t, "restore", backUp(t, source), "--data-dir", target.Nodes[0].DataDir)
+
+	// The second node is sent a snapshot, since the first has no log from before its backup.
+	for _, node := range target.Nodes {
+		releaseStops(t, node)
+		current.restart(node)
+		whole(t, node, saved)
 	}
 }
 
