@@ -39,6 +39,7 @@ type Group struct {
 	id, name, dir    string
 	tuning           tuning
 	answer           func([]byte) []byte
+	shortOfDisk      func() bool
 	logger           *slog.Logger
 	rarely, progress *liblog.Throttle
 
@@ -102,12 +103,15 @@ func open(cfg Config, tuning tuning, options storage.Options) (_ *Group, err err
 }
 
 func newGroup(cfg Config, tuning tuning) *Group {
-	g := &Group{name: cfg.Name, dir: cfg.DataDir, tuning: tuning, answer: cfg.Answer, logger: cfg.Logger}
+	g := &Group{name: cfg.Name, dir: cfg.DataDir, tuning: tuning, answer: cfg.Answer, shortOfDisk: cfg.ShortOfDisk, logger: cfg.Logger}
 	if g.logger == nil {
 		g.logger = slog.Default()
 	}
 	if g.answer == nil {
 		g.answer = func([]byte) []byte { return nil }
+	}
+	if g.shortOfDisk == nil {
+		g.shortOfDisk = func() bool { return false }
 	}
 	g.rarely, g.progress = liblog.NewThrottle(g.logger, liblog.Rarely), liblog.NewThrottle(g.logger, progressEvery)
 	g.ctx, g.cancel = context.WithCancelCause(context.Background())

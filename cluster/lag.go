@@ -15,6 +15,7 @@ const maxDrag = 40 * time.Millisecond
 // laggard is a follower's distance from the leader.
 type laggard struct {
 	reached    uint64        // It needs no entry before this one.
+	stored     uint64        // It has the log up to here, though it may not have applied it.
 	installing bool          // It has yet to get there, by a snapshot.
 	idle       time.Duration // Since it last made progress.
 }
@@ -27,7 +28,7 @@ func (g *Group) laggards() (all []laggard) {
 	for _, m := range g.members() {
 		if m.ID != g.id {
 			p := g.transport.Progress(m.ID)
-			lag := laggard{max(p.Applied, p.Snapshot), p.Applied < p.Snapshot, time.Since(p.Advanced)}
+			lag := laggard{max(p.Applied, p.Snapshot), p.Match, p.Applied < p.Snapshot, time.Since(p.Advanced)}
 			if time.Since(p.Heard) > silentAfter {
 				lag.idle = stalledAfter
 			}

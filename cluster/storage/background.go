@@ -16,6 +16,8 @@ const (
 	// stallChecks is how many checks in a row must find the disk stuck. Counting checks
 	// instead of time keeps a process that was frozen from blaming its disk.
 	stallChecks = 10
+	// retryAfter is how long reclaiming rests after a failure.
+	retryAfter = 10 * time.Second
 )
 
 // start runs the workers, which Close stops and waits for.
@@ -25,9 +27,10 @@ func (s *Store) start() {
 	s.work(nil, s.options.StallTimeout/stallChecks, s.watchdog())
 	var progress reclaimer
 	// The timer retries after a failure, such as a full disk.
-	s.work(s.wantReclaim, 10*time.Second, func() {
+	s.work(s.wantReclaim, retryAfter, func() {
 		s.report(s.reclaim(&progress))
 		s.report(s.sweep())
+		s.report(s.keepReserve())
 	})
 	s.wantReclaim.Raise()
 }
@@ -52,7 +55,7 @@ func (s *Store) work(raised wake.Signal, interval time.Duration, step func()) {
 
 func (s *Store) report(err error) {
 	if err != nil && s.stopped() == nil {
-		slog.Warn("cannot free disk space", "dir", s.dir, "error", err)
+		slog.Warn("cannot free or reserve disk space", "dir", s.dir, "error", err)
 	}
 }
 

@@ -164,6 +164,15 @@ func (p *filePool) sweep(maxSpareBytes int64) error {
 	return p.remove(doomed)
 }
 
+// hasIdle reports whether there are files that nothing needs.
+func (p *filePool) hasIdle() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return len(p.spares)+len(p.unused) > 0
+}
+
+func (p *filePool) dropIdle() error { return errors.Join(p.sweep(0), p.dropSpares()) }
+
 func (p *filePool) dropSpares() error {
 	p.mu.Lock()
 	doomed := p.spares

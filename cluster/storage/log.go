@@ -7,6 +7,8 @@ import (
 	"slices"
 
 	"github.com/hashicorp/raft"
+
+	"warren/cluster/storage/disk"
 )
 
 const (
@@ -141,10 +143,12 @@ func (s *Store) writeTail(entries []*raft.Log) (n int, err error) {
 		return 0, err
 	}
 	end := w.end.At
-	if room := s.options.SegmentBytes - end; room > 0 && end > length && end-start <= smallAppendBytes {
-		_, err = w.seg.file.WriteAt(zeros[:min(room, zeroAheadBytes)], end)
+	if room := s.options.SegmentBytes - end; room > 0 && end > length && end-start <= smallAppendBytes && !s.economizing.Load() {
+		if _, err := w.seg.file.WriteAt(zeros[:min(room, zeroAheadBytes)], end); !disk.IsFull(err) {
+			return n, err
+		}
 	}
-	return n, err
+	return n, nil
 }
 
 // roll seals the open segment, if there is one, and opens the next.

@@ -3,7 +3,9 @@ package storage
 import (
 	"errors"
 	"slices"
+	"time"
 
+	"warren/cluster/storage/disk"
 	"warren/cluster/storage/frame"
 )
 
@@ -24,22 +26,51 @@ func (r released) sparse() bool { return r.live*2 < r.Size }
 
 // reclaimer remembers what the last pass saw, as nothing more can be freed until that changes.
 type reclaimer struct {
-	snapshot *snapshot
-	through  uint64
+	seen  prospect
+	retry time.Time // Zero unless that pass left work undone.
+}
+
+type prospect struct {
+	snapshot    *snapshot
+	through     uint64
+	economizing bool
 }
 
 // reclaim drops the released segments that hold nothing live, and rewrites sparse ones.
 func (s *Store) reclaim(previous *reclaimer) error {
+	now, found := s.prospect()
+	if !found || now == previous.seen && (previous.retry.IsZero() || time.Now().Before(previous.retry)) {
+		return nil
+	}
+	*previous = reclaimer{seen: now}
+	// Where there is no room for a whole pack, smaller ones make room for the next pass.
+	for packBytes := s.options.SegmentBytes; ; packBytes /= 4 {
+		err := s.reclaimInto(packBytes)
+		if err == nil || errors.Is(err, errReplaced) {
+			return nil
+		}
+		previous.retry = time.Now().Add(retryAfter)
+		if !disk.IsFull(err) || packBytes <= s.options.SegmentBytes/64 {
+			return err
+		}
+	}
+}
+
+func (s *Store) prospect() (p prospect, found bool) {
 	v := s.view()
 	defer v.close()
 	candidates := v.released()
 	if len(candidates) == 0 {
-		return nil
+		return p, false
 	}
-	through := candidates[len(candidates)-1].Last
-	if v.Snapshot == previous.snapshot && through <= previous.through {
-		return nil
-	}
+	return prospect{v.Snapshot, candidates[len(candidates)-1].Last, s.economizing.Load()}, true
+}
+
+// reclaimInto makes one pass, in which no pack gets more than packBytes.
+func (s *Store) reclaimInto(packBytes int64) error {
+	v := s.view()
+	defer v.close()
+	candidates := v.released()
 	if err := v.measure(candidates); err != nil {
 		return err
 	}
@@ -52,16 +83,18 @@ func (s *Store) reclaim(previous *reclaimer) error {
 			alive = append(alive, c)
 		}
 	}
-	err := s.replace(dead, nil)
-	if err == nil {
-		err = v.rewrite(sparseRuns(alive, s.options.SegmentBytes))
+	if err := s.replace(dead, nil); err != nil {
+		return err
 	}
-	if errors.Is(err, errReplaced) {
-		return nil
-	} else if err == nil {
-		*previous = reclaimer{v.Snapshot, through}
+	runs, sparseBytes := sparseRuns(alive, packBytes)
+	allowance := sparseAllowance * s.options.SegmentBytes
+	if s.economizing.Load() {
+		allowance /= 64
 	}
-	return err
+	if sparseBytes <= allowance {
+		runs = nil
+	}
+	return v.rewrite(runs)
 }
 
 func (v *view) released() (candidates []released) {
@@ -88,11 +121,11 @@ func (v *view) measure(candidates []released) error {
 	})
 }
 
-// sparseRuns returns the groups of neighbouring segments that should each become one pack.
-// Small packs join in, or a trickle of old messages would leave ever more files.
-func sparseRuns(segments []released, segmentBytes int64) (runs [][]*segment) {
+// sparseRuns returns the groups of neighbouring segments that should each become one pack, and the size of
+// the sparse ones in them. Small packs join in, or a trickle of old messages would leave ever more files.
+func sparseRuns(segments []released, packBytes int64) (runs [][]*segment, allSparse int64) {
 	var run []*segment
-	var runLive, runSparse, allSparse int64
+	var runLive, runSparse int64
 	endRun := func() {
 		if runSparse > 0 || len(run) > 1 {
 			runs = append(runs, run)
@@ -100,21 +133,19 @@ func sparseRuns(segments []released, segmentBytes int64) (runs [][]*segment) {
 		run, runLive, runSparse, allSparse = nil, 0, 0, allSparse+runSparse
 	}
 	for _, seg := range segments {
-		wanted := seg.sparse() || seg.Size < segmentBytes/8
-		if !wanted || runLive+seg.live > segmentBytes {
+		wanted := seg.sparse() && seg.live <= packBytes || seg.Size < packBytes/8
+		if !wanted || runLive+seg.live > packBytes {
 			endRun()
 		}
 		if wanted {
 			run, runLive = append(run, seg.segment), runLive+seg.live
 		}
-		if seg.sparse() {
+		if wanted && seg.sparse() {
 			runSparse += seg.Size
 		}
 	}
-	if endRun(); allSparse <= sparseAllowance*segmentBytes {
-		return nil
-	}
-	return runs
+	endRun()
+	return runs, allSparse
 }
 
 // rewrite replaces each run by a pack of its live spans. It frees each run's files before it
@@ -184,7 +215,12 @@ func (s *Store) replace(old, packs []*segment) error {
 }
 
 // sweep deletes unused files. A segment that a huge entry has stretched is no good as a spare.
-func (s *Store) sweep() error { return s.files.sweep(s.options.SegmentBytes * 5 / 4) }
+func (s *Store) sweep() error {
+	if s.economizing.Load() {
+		return s.files.dropIdle()
+	}
+	return s.files.sweep(s.options.SegmentBytes * 5 / 4)
+}
 
 // packWriter writes live spans, in order, to as many packs as they need.
 type packWriter struct {

@@ -20,6 +20,9 @@ func (s *Store) recover(openVotes func(fresh bool) error) error {
 	if err != nil {
 		return err
 	}
+	if err := s.reserve.open(); err != nil {
+		return err
+	}
 	if !slices.Contains(names, manifestName) && !slices.ContainsFunc(names, dataFileName.MatchString) {
 		return s.create(openVotes)
 	}
@@ -37,10 +40,10 @@ func (s *Store) recover(openVotes func(fresh bool) error) error {
 	if err := s.recoverTail(); err != nil {
 		return err
 	}
-	if err := openVotes(false); err != nil {
+	if err := s.removeUnlisted(names); err != nil { // First, as the votes need room.
 		return err
 	}
-	return s.removeUnlisted(names)
+	return openVotes(false)
 }
 
 // create writes the manifest last, so that a crash before it leaves a directory that is still new.

@@ -36,6 +36,7 @@ type Options struct {
 	// CacheBytes bounds the entries kept in memory. The default is 24 MiB.
 	CacheBytes int64
 	// SegmentBytes is the size at which a segment is full. The default is 32 MiB.
+	// The reserve, and the garbage that is left alone, are in proportion to it.
 	SegmentBytes int64
 	// FS replaces the file layer under everything but the lock and the vote.
 	FS disk.FS
@@ -73,8 +74,10 @@ type Store struct {
 	recent  recentEntries
 	windows windowCache
 	files   filePool
+	reserve reserve
 	disk    activity
 
+	economizing atomic.Bool
 	running     atomic.Bool
 	failure     atomic.Pointer[error]
 	wantReclaim wake.Signal
@@ -109,7 +112,8 @@ func newStore(dir string, options Options) *Store {
 		options.FS = disk.Dir(dir)
 	}
 	s := &Store{dir: dir, options: options, wantReclaim: wake.New(), closing: make(chan struct{})}
-	s.fs = disk.AroundSync(options.FS, s.watched)
+	s.fs = disk.AroundSync(disk.WhenFull(options.FS, s.makeRoom), s.watched)
+	s.reserve.fs, s.reserve.base = options.FS, options.SegmentBytes/2
 	s.recent.limit = options.CacheBytes * 2 / 3
 	s.windows.limit = options.CacheBytes / 3
 	s.syncer.finished.L = &s.syncer.mu
@@ -167,7 +171,7 @@ func (s *Store) Close() (err error) {
 }
 
 func (s *Store) closeFiles() error {
-	errs := []error{s.files.close(), s.syncer.highWater.close()}
+	errs := []error{s.files.close(), s.syncer.highWater.close(), s.reserve.close()}
 	if s.votes != nil {
 		errs = append(errs, s.votes.db.Close())
 	}
@@ -191,7 +195,7 @@ func Wipe(dir string) (err error) {
 		return err
 	}
 	for _, name := range names {
-		if isDataFile(name) || slices.Contains([]string{manifestName, highWaterName, votesName, votesTemp}, name) {
+		if isDataFile(name) || slices.Contains([]string{manifestName, highWaterName, votesName, votesTemp, reserveName}, name) {
 			if err := fs.Remove(name); err != nil {
 				return err
 			}

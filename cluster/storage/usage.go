@@ -4,7 +4,7 @@ import "sort"
 
 // Usage is what a store takes on disk, and why.
 type Usage struct {
-	DiskBytes     int64  // All segments and snapshots, including spare and unfinished ones.
+	DiskBytes     int64  // All segments and snapshots, including spare and unfinished ones. Not the reserve.
 	LiveBytes     int64  // What the latest snapshot refers to.
 	SnapshotBytes int64  // The latest snapshot's own file.
 	SnapshotIndex uint64 // Zero if there is no snapshot.

@@ -62,10 +62,17 @@ func (s *Store) openVotes(fresh bool) (err error) {
 	if err := v.rewrite(disk.Dir(s.dir)); err != nil {
 		return err
 	}
-	if v.db, err = raftboltdb.NewBoltStore(path); err == nil {
-		s.votes = v
-	}
-	return err
+	return v.withRoom(func() (err error) {
+		if v.db, err = raftboltdb.NewBoltStore(path); err == nil {
+			s.votes = v
+		}
+		return err
+	})
+}
+
+// withRoom lets Bolt draw on the reserve. A transaction whose write fails is rolled back whole.
+func (v *voteStore) withRoom(change func() error) error {
+	return disk.MakeRoom(v.store.makeRoom).Retry(votesName, 0, change)
 }
 
 func (v *voteStore) load(path string) (err error) {
@@ -91,18 +98,21 @@ func (v *voteStore) load(path string) (err error) {
 	return unmarshalChecked(record, &v.values)
 }
 
-func (v *voteStore) rewrite(dir disk.Dir) (err error) {
-	if err := dir.Remove(votesTemp); err != nil && !errors.Is(err, fs.ErrNotExist) {
+func (v *voteStore) rewrite(dir disk.Dir) error {
+	err := v.withRoom(func() (err error) {
+		if err := dir.Remove(votesTemp); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		v.db, err = raftboltdb.New(raftboltdb.Options{Path: filepath.Join(string(dir), votesTemp), NoSync: true})
 		return err
-	}
-	v.db, err = raftboltdb.New(raftboltdb.Options{Path: filepath.Join(string(dir), votesTemp), NoSync: true})
+	})
 	if err != nil {
 		return err
 	}
 	if err := errors.Join(v.save(), v.db.Sync(), v.db.Close()); err != nil {
 		return err
 	}
-	if err := dir.Rename(votesTemp, votesName); err != nil {
+	if err := v.withRoom(func() error { return dir.Rename(votesTemp, votesName) }); err != nil {
 		return err
 	}
 	return dir.Sync()
@@ -113,7 +123,9 @@ func (v *voteStore) save() error {
 	// Bolt silently falls back to the previous transaction if its latest root is damaged.
 	// Writing twice makes that harmless, where it would otherwise forget a vote.
 	for i := 0; i < 2 && err == nil; i++ {
-		err = v.store.watched(func() error { return v.db.Set([]byte(recordKey), record) })
+		err = v.store.watched(func() error {
+			return v.withRoom(func() error { return v.db.Set([]byte(recordKey), record) })
+		})
 	}
 	return err
 }

@@ -31,6 +31,8 @@ type File interface {
 	io.Closer
 	Size() (int64, error)
 	Truncate(size int64) error
+	// Allocate takes space on the disk for a range, whose content is then undefined.
+	Allocate(at, size int64) error
 	Sync() error
 }
 

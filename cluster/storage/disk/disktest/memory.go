@@ -1,4 +1,4 @@
-// Package disktest is a disk in memory whose power can be cut.
+// Package disktest is a disk in memory whose power can be cut, and which can be full.
 package disktest
 
 import (
@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"syscall"
 
 	"warren/cluster/storage/disk"
 )
@@ -20,6 +21,21 @@ type Memory struct {
 	mu            sync.Mutex
 	names, synced map[string]*inode
 	pending       []link
+	capacity      int64 // Zero for no limit.
+}
+
+// LeaveFree limits the disk to what its files take now, and so many bytes more. Copies have no limit.
+func (m *Memory) LeaveFree(bytes int64) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.capacity = m.used() + bytes
+}
+
+func (m *Memory) used() (bytes int64) {
+	for _, node := range m.names {
+		bytes += int64(len(node.content))
+	}
+	return bytes
 }
 
 // link is one change to the directory: a name that goes, one that comes, or both at once.
@@ -205,15 +221,22 @@ func (f *file) WriteAt(b []byte, at int64) (int, error) {
 
 func (f *file) Truncate(size int64) error { return f.write(write{at: size}) }
 
+func (f *file) Allocate(at, size int64) error {
+	return f.write(write{at + size - 1, []byte{0}})
+}
+
 func (f *file) write(writes ...write) error {
 	return f.disk.change(func() error {
 		if f.closed {
 			return fs.ErrClosed
 		}
 		for _, w := range writes {
-			f.node.content = w.apply(f.node.content)
+			growth := w.at + int64(len(w.bytes)-len(f.node.content))
+			if limit := f.disk.capacity; limit > 0 && growth > 0 && f.disk.used()+growth > limit {
+				return &fs.PathError{Op: "write", Err: syscall.ENOSPC}
+			}
+			f.node.content, f.node.pending = w.apply(f.node.content), append(f.node.pending, w)
 		}
-		f.node.pending = append(f.node.pending, writes...)
 		return nil
 	})
 }

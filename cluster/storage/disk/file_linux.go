@@ -1,0 +1,33 @@
+package disk
+
+import (
+	"errors"
+	"os"
+	"syscall"
+)
+
+// Sync uses fdatasync, which spares an overwrite the journal commit for its timestamp.
+func (f osFile) Sync() error { return f.call("fdatasync", syscall.Fdatasync) }
+
+func (f osFile) Allocate(at, size int64) error {
+	err := f.call("fallocate", func(fd int) error { return syscall.Fallocate(fd, 0, at, size) })
+	if errors.Is(err, errors.ErrUnsupported) {
+		return writeNoise(f, at, size)
+	}
+	return err
+}
+
+func (f osFile) call(name string, call func(fd int) error) error {
+	conn, err := f.SyscallConn()
+	if err != nil {
+		return err
+	}
+	var callErr error = syscall.EINTR
+	for err == nil && errors.Is(callErr, syscall.EINTR) {
+		err = conn.Control(func(fd uintptr) { callErr = call(int(fd)) })
+	}
+	if err == nil && callErr != nil {
+		return &os.PathError{Op: name, Path: f.Name(), Err: callErr}
+	}
+	return err
+}
