@@ -101,6 +101,7 @@ func recordDirectory(t *testing.T, dir string) {
 	node.Kill()
 	must(t, os.CopyFS(dir, os.DirFS(node.DataDir)))
 	must(t, os.Remove(filepath.Join(dir, "lock")))
+	must(t, os.RemoveAll(filepath.Join(dir, "reserve")))
 }
 
 func TestAFoundingNameIsRefusedOrSurvivesASnapshot(t *testing.T) {
