@@ -17,6 +17,7 @@ type applier struct {
 
 	index          atomic.Uint64 // Of the last command or configuration.
 	backlog        atomic.Int64
+	consumed       atomic.Int64 // The bytes of all proposals applied since the start.
 	busy           atomic.Bool
 	liveAtSnapshot atomic.Int64
 	names          renames
@@ -66,22 +67,29 @@ func (a *applier) step(index uint64, apply func() error) {
 }
 
 func (a *applier) Apply(log *raft.Log) any {
-	a.step(log.Index, func() error {
+	data := log.Data
+	a.step(log.Index, func() (err error) {
+		if data == nil { // Raft has only its outline.
+			if data, err = a.g.store.Data(log.Index); err != nil {
+				return err
+			}
+		}
 		if bytes.Equal(log.Extensions, renameMark) {
-			a.names.rename(log.Data)
+			a.names.rename(data)
 			a.g.news.ring()
 			return nil
 		}
-		s, cuts, err := decodeStamp(log.Extensions, len(log.Data))
+		s, cuts, err := decodeStamp(log.Extensions, len(data))
 		if err != nil {
 			return err
 		}
 		s.time = max(s.time, a.lastStamp().time) // An entry can slip into the next term.
 		a.setLastStamp(s)
-		return a.machine.Apply(Entry{Index: log.Index, Time: s.time, Wall: s.wall, Data: log.Data, cuts: cuts})
+		defer a.consumed.Add(int64(len(data)))
+		return a.machine.Apply(Entry{Index: log.Index, Time: s.time, Wall: s.wall, Data: data, cuts: cuts})
 	})
 	// Replayed entries were never counted, and truncated ones are never applied.
-	if left := a.backlog.Add(-int64(len(log.Data))); left < 0 || a.isLast(log.Index) && left > a.g.tuning.backlogBytes {
+	if left := a.backlog.Add(-int64(len(data))); left < 0 || a.isLast(log.Index) && left > a.g.tuning.backlogBytes {
 		a.backlog.Store(0)
 	}
 	return nil

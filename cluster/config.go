@@ -68,7 +68,13 @@ type tuning struct {
 	// How much log the leader keeps for a follower that is down, and for one that is catching up.
 	keepForStalled, keepForLaggard int64
 
-	socketBytes  int // Zero for the mesh's default.
+	// tight is set when memory is too small for the defaults. See sizesFor and intake.
+	tight bool
+	// appendBytes ends a message to a follower, and forwardBytes one to the leader.
+	// The last entry or proposal may overshoot.
+	appendBytes, forwardBytes int
+	socketBytes, windowBytes  int // See mesh.Config.
+
 	compactEvery time.Duration
 	// idleAppend is how often an idle leader sends an empty append. Commit notices
 	// do that job, which leaves it only to find followers that have restarted.
@@ -85,6 +91,10 @@ func defaultTuning() tuning {
 		lagBytes:       32 << 20,
 		keepForStalled: 192 << 20,
 		keepForLaggard: 4 << 30,
+		appendBytes:    4 << 20,
+		forwardBytes:   2 << 20,
+		socketBytes:    256 << 10,
+		windowBytes:    16 << 20,
 		idleAppend:     time.Second,
 		compactEvery:   500 * time.Millisecond,
 		wall:           func() int64 { return time.Now().UnixMilli() },

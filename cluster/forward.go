@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -12,12 +13,8 @@ import (
 	"warren/proto/clusterpb"
 )
 
-const (
-	// MaxProposal is the size limit of one proposal, in bytes.
-	MaxProposal = 128 << 20
-	// forwardBytes ends a message to the leader. Its last proposal may overshoot.
-	forwardBytes = 2 << 20
-)
+// MaxProposal is the size limit of one proposal, in bytes.
+const MaxProposal = 128 << 20
 
 // outbox holds proposals on their way to the leader. The caller of Propose bounds it.
 type outbox struct {
@@ -103,6 +100,11 @@ func (g *Group) forwardTo(leader string) {
 		cancel()
 	}()
 	g.drainOutbox(ctx, func(proposals [][]byte) error {
+		if slices.ContainsFunc(proposals, func(p []byte) bool { return len(p) > largeProposal }) {
+			if err := stream.Send(&clusterpb.Proposals{}); err != nil {
+				return err
+			}
+		}
 		return stream.Send(&clusterpb.Proposals{Payloads: proposals})
 	})
 }
@@ -119,12 +121,13 @@ func (g *Group) drainOutbox(ctx context.Context, send func([][]byte) error) {
 		}
 		for waiting := g.outbox.take(); len(waiting) > 0; {
 			n := 0
-			for size := 0; n < len(waiting) && size < forwardBytes; n++ {
+			for size := 0; n < len(waiting) && size < g.tuning.forwardBytes; n++ {
 				size += len(waiting[n])
 			}
 			if send(waiting[:n]) != nil {
 				return
 			}
+			clear(waiting[:n])
 			waiting = waiting[n:]
 		}
 	}
@@ -140,24 +143,36 @@ func (s peerServer) Propose(stream clusterpb.Peer_ProposeServer) error {
 	if err := stream.Send(&clusterpb.Empty{}); err != nil {
 		return err
 	}
-	ended, proposer := make(chan error, 1), mesh.Caller(stream.Context())
-	go func() {
-		for {
-			req, err := stream.Recv()
-			if err == nil {
-				s.g.transport.Proposed(proposer)
-				err = t.submit(req.Payloads)
-			}
-			if err != nil {
-				ended <- err
-				return
-			}
-		}
-	}()
+	ended := make(chan error, 1)
+	go func() { ended <- t.serve(stream) }()
 	select {
 	case err := <-ended:
 		return err
 	case <-t.ctx.Done():
 		return errNotLeading
+	}
+}
+
+// serve submits a follower's proposals until that fails.
+func (t *tenure) serve(stream clusterpb.Peer_ProposeServer) error {
+	proposer := mesh.Caller(stream.Context())
+	next := func() (warned bool, err error) {
+		req, err := stream.Recv()
+		if err != nil {
+			return false, err
+		}
+		t.g.transport.Proposed(proposer)
+		return len(req.Payloads) == 0, t.submit(req.Payloads)
+	}
+	for {
+		warned, err := next()
+		if warned && err == nil {
+			done := t.awaitTurn()
+			_, err = next()
+			done()
+		}
+		if err != nil {
+			return err
+		}
 	}
 }

@@ -81,7 +81,10 @@ type network struct {
 }
 
 // Open locks the data directory and binds the cluster's ports.
-func Open(cfg Config) (*Group, error) { return open(cfg, defaultTuning(), storage.Options{}) }
+func Open(cfg Config) (*Group, error) {
+	tuning, options := sizesFor(cfg.Memory)
+	return open(cfg, tuning, options)
+}
 
 func open(cfg Config, tuning tuning, options storage.Options) (_ *Group, err error) {
 	if err := cfg.validate(); err != nil {
@@ -98,7 +101,7 @@ func open(cfg Config, tuning tuning, options storage.Options) (_ *Group, err err
 			return nil, errors.Join(err, g.Close())
 		}
 	}
-	g.transport = transport.New(g.ctx, g.id, g.mesh, g.store, replica{g})
+	g.transport = transport.New(g.ctx, g.id, g.mesh, g.store, replica{g}, g.tuning.appendBytes)
 	return g, nil
 }
 
@@ -128,7 +131,8 @@ func (g *Group) openNetwork(cfg Config) error {
 		return err
 	}
 	g.mesh = mesh.New(mesh.Config{
-		ID: g.id, TLS: ring.TLS(), ClusterID: g.clusterID, Adopt: g.identity.adopt, Broken: g.news.ring, BufferBytes: g.tuning.socketBytes,
+		ID: g.id, TLS: ring.TLS(), ClusterID: g.clusterID, Adopt: g.identity.adopt, Broken: g.news.ring,
+		BufferBytes: g.tuning.socketBytes, WindowBytes: g.tuning.windowBytes,
 		Addr: func(id string) string { return g.tuning.route(g.gossip.Addr(id)) },
 	})
 	g.lobby = &lobby{g: g, expect: cfg.BootstrapExpect, sought: make(chan struct{})}

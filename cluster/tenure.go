@@ -34,6 +34,7 @@ type tenure struct {
 
 	awake  atomic.Pointer[stretch] // In which this node was running, and could have heard from the others.
 	brake  brake
+	intake intake
 	order  sync.Mutex       // Keeps stamps in log order.
 	rounds map[string]round // Of the members that are catching up.
 }
@@ -67,6 +68,7 @@ func (t *tenure) begin() error {
 		return errNotLeading
 	}
 	t.first = barrier.(raft.IndexFuture).Index()
+	t.intake.admitted = g.applier.consumed.Load()
 	walls, majority := g.voterWalls(t.term)
 	g.clock.resume(g.applier.lastStamp(), walls, majority)
 	t.awake.Store(&stretch{time.Now(), time.Now()})
@@ -145,9 +147,10 @@ func (t *tenure) append(data []byte, cuts []uint32) error {
 	g.applier.awaitRoom()
 	t.order.Lock()
 	defer t.order.Unlock()
-	if t.ctx.Err() != nil {
+	if t.awaitIntake(); t.ctx.Err() != nil {
 		return errNotLeading
 	}
+	t.intake.admitted += int64(len(data))
 	g.raft.ApplyLog(raft.Log{Data: data, Extensions: g.clock.stamp(g.tuning.wall()).encode(cuts)}, 0)
 	return nil
 }

@@ -5,7 +5,6 @@
 package mesh
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -27,8 +26,6 @@ import (
 const (
 	// maxMessage has room for the largest proposal and whatever travels with it.
 	maxMessage = 160 << 20
-	// window is fixed, because measuring it costs a ping for every message.
-	window = 16 << 20
 
 	pingAfter   = 10 * time.Second // The least that gRPC allows a client.
 	pingTimeout = 10 * time.Second
@@ -50,8 +47,11 @@ type Config struct {
 	Adopt func(clusterID string) error
 	// Broken is called when a connection to a node is lost. It must not block.
 	Broken func()
-	// BufferBytes is how much one system call moves at most. The default is 256 KiB.
+	// BufferBytes is how much one system call moves at most.
 	BufferBytes int
+	// WindowBytes is how much of a stream may arrive before it is read. It is fixed,
+	// because measuring it costs a ping for every message.
+	WindowBytes int
 }
 
 // Mesh is one node's server and its links to the others.
@@ -70,15 +70,14 @@ type Mesh struct {
 
 // New returns a mesh that neither listens nor dials yet.
 func New(cfg Config) *Mesh {
-	cfg.BufferBytes = cmp.Or(cfg.BufferBytes, 256<<10)
 	open, closeSockets := context.WithCancel(context.Background())
 	m := &Mesh{cfg: cfg, creds: bufferedTLS{credentials.NewTLS(cfg.TLS), open, cfg.BufferBytes}, closeSockets: closeSockets, links: map[string]*Link{}}
 	m.Server = grpc.NewServer(
 		grpc.Creds(m.creds),
 		grpc.ForceServerCodecV2(codec{}),
 		grpc.MaxRecvMsgSize(maxMessage),
-		grpc.StaticStreamWindowSize(window),
-		grpc.StaticConnWindowSize(window),
+		grpc.StaticStreamWindowSize(int32(cfg.WindowBytes)),
+		grpc.StaticConnWindowSize(int32(cfg.WindowBytes)),
 		grpc.ReadBufferSize(0),
 		grpc.WriteBufferSize(cfg.BufferBytes),
 		grpc.ConnectionTimeout(connectTimeout),

@@ -46,6 +46,7 @@ func startNode(t *testing.T, id, clusterID, secret string) *testNode {
 	n.clusterID.Store(clusterID)
 	n.peerAddr.Store("")
 	n.Mesh = New(Config{
+		BufferBytes: 16 << 10, WindowBytes: 1 << 20,
 		ID: id, TLS: ring.TLS(), Broken: func() { n.broken.Add(1) },
 		Addr:      func(string) string { return n.peerAddr.Load().(string) },
 		ClusterID: func() string { return n.clusterID.Load().(string) },

@@ -26,9 +26,12 @@ var zeros [zeroAheadBytes]byte
 // The log always includes the snapshot's index, because Raft looks that entry up to match
 // a leader's append. Where an installed snapshot left no such entry, it is a no-op with the
 // snapshot's term. Raft never replicates that, as it cannot find the entry before it.
-func (s *Store) Log() raft.LogStore { return logStore{s} }
+func (s *Store) Log() raft.LogStore { return logStore{s: s} }
 
-type logStore struct{ s *Store }
+type logStore struct {
+	s        *Store
+	outlines bool
+}
 
 func (logStore) IsMonotonic() bool { return true }
 
@@ -58,7 +61,13 @@ func (l logStore) GetLog(index uint64, entry *raft.Log) error {
 	}
 	if cached := s.recent.get(index); cached != nil {
 		*entry = *cached
+		if l.outlines && entry.Type == raft.LogCommand && int64(len(entry.Data)) > s.options.OutlineBytes {
+			entry.Data = nil
+		}
 		return nil
+	}
+	if l.outlines {
+		return s.readOutline(index, entry)
 	}
 	return s.readEntry(index, entry)
 }
@@ -238,5 +247,5 @@ func (s *Store) Covers(index, term uint64) bool {
 		return true
 	}
 	var entry raft.Log
-	return s.Log().GetLog(index, &entry) == nil && entry.Term == term
+	return s.Outlines().GetLog(index, &entry) == nil && entry.Term == term
 }

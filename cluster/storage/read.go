@@ -3,6 +3,7 @@ package storage
 import (
 	"fmt"
 	"iter"
+	"slices"
 
 	"github.com/hashicorp/raft"
 )
@@ -31,21 +32,14 @@ func (s *Store) ReadHead(ref Ref, n int) ([]byte, error) {
 	return s.Read(ref)
 }
 
-func (s *Store) readCold(ref Ref) ([]byte, error) {
-	s.cutMu.RLock()
-	defer s.cutMu.RUnlock()
+func (s *Store) readCold(ref Ref) (b []byte, err error) {
 	from, to := bounds(ref)
-	for _, segments := range []*[]*segment{&s.current.Segments, &s.superseded} {
-		w, err := s.load(segments, from, to, s.windows.list())
-		if err != nil {
-			return nil, err
-		}
-		if b := w.span(ref); b != nil {
-			if segments != &s.superseded { // Its windows may include entries that never committed.
-				s.windows.add(w)
-			}
-			return b, nil
-		}
+	found, err := s.search(from, to, func(w *window) bool {
+		b = w.span(ref)
+		return b != nil
+	})
+	if found || err != nil {
+		return b, err
 	}
 	s.mu.RLock()
 	defer s.mu.RUnlock()
@@ -53,6 +47,29 @@ func (s *Store) readCold(ref Ref) ([]byte, error) {
 		return nil, ErrReclaimed
 	}
 	return nil, errNoSpan(ref)
+}
+
+// search looks for a window that has what the caller wants: in the cache, in the log, and
+// in the log that an installed snapshot has superseded.
+func (s *Store) search(from, to place, has func(*window) bool) (found bool, err error) {
+	if slices.ContainsFunc(s.windows.list(), has) {
+		return true, nil
+	}
+	s.cutMu.RLock()
+	defer s.cutMu.RUnlock()
+	for _, segments := range []*[]*segment{&s.current.Segments, &s.superseded} {
+		w, err := s.load(segments, from, to, s.windows.list())
+		if err != nil {
+			return false, err
+		}
+		if has(w) {
+			if segments != &s.superseded { // Its windows may include entries that never committed.
+				s.windows.add(w)
+			}
+			return true, nil
+		}
+	}
+	return false, nil
 }
 
 func bounds(ref Ref) (from, to place) {

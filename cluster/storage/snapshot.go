@@ -97,10 +97,14 @@ func WriteSnapshot(to raft.SnapshotSink, state func(io.Writer) error, live iter.
 	if !ok {
 		return fmt.Errorf("cannot write a snapshot to a %T", to)
 	}
-	return k.writeFile(state, spans.Union(live))
+	runs := shelf{store: k.store}
+	defer runs.release()
+	union := spans.NewUnion(live, runs.put)
+	return k.writeFile(state, union.Spans(), union.Err)
 }
 
-func (k *sink) writeFile(state func(io.Writer) error, ordered iter.Seq[Ref]) error {
+// writeFile asks failure, once the spans have ended, whether they were all there.
+func (k *sink) writeFile(state func(io.Writer) error, ordered iter.Seq[Ref], failure func() error) error {
 	snap := k.snapshot
 	sections := frame.NewWriter(&pacedWriter{file: snap.file}, frame.Position{})
 	if err := sections.WriteSection(state); err != nil {
@@ -116,7 +120,7 @@ func (k *sink) writeFile(state func(io.Writer) error, ordered iter.Seq[Ref]) err
 			})
 		})
 	})
-	if err != nil {
+	if err := errors.Join(err, failure()); err != nil {
 		return err
 	}
 	if highest > snap.Index {

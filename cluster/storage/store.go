@@ -26,6 +26,9 @@ import (
 // Ref names a span of a raft.Log's Data. It means the same bytes on every node.
 type Ref = spans.Span
 
+// DefaultCacheBytes is the size of the caches unless Options says otherwise.
+const DefaultCacheBytes = 24 << 20
+
 // Options tunes a Store. The zero value is right for production, apart from OnFatal.
 type Options struct {
 	// OnFatal is called once, on its own goroutine, when an open store stops working: on
@@ -33,8 +36,12 @@ type Options struct {
 	OnFatal func(error)
 	// StallTimeout is how long the disk may answer nothing. The default is 30 s.
 	StallTimeout time.Duration
-	// CacheBytes bounds the entries kept in memory. The default is 24 MiB.
+	// CacheBytes bounds the entries kept in memory. The default is DefaultCacheBytes.
 	CacheBytes int64
+	// SortBytes bounds the sorted spans that a snapshot keeps in memory. Zero for no bound.
+	SortBytes int64
+	// OutlineBytes is the most data that an entry from Outlines has. Zero for no bound.
+	OutlineBytes int64
 	// SegmentBytes is the size at which a segment is full. The default is 32 MiB.
 	// The reserve, and the garbage that is left alone, are in proportion to it.
 	SegmentBytes int64
@@ -106,7 +113,7 @@ func Open(dir string, options Options) (*Store, error) {
 
 func newStore(dir string, options Options) *Store {
 	options.StallTimeout = cmp.Or(options.StallTimeout, 30*time.Second)
-	options.CacheBytes = cmp.Or(options.CacheBytes, 24<<20)
+	options.CacheBytes = cmp.Or(options.CacheBytes, DefaultCacheBytes)
 	options.SegmentBytes = cmp.Or(options.SegmentBytes, 32<<20)
 	if options.FS == nil {
 		options.FS = disk.Dir(dir)

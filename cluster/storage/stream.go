@@ -92,8 +92,8 @@ func (k *sink) receive(stream io.Reader) error {
 		for live.Scan() && yield(live.Span()) {
 			continue
 		}
-	})
-	if err := errors.Join(err, live.Err()); err != nil {
+	}, live.Err)
+	if err != nil {
 		return err
 	}
 	bodies := frames.Section()

@@ -106,14 +106,19 @@ func (w *window) span(ref Ref) []byte {
 	return w.bytes[start : start+ref.Size : start+ref.Size]
 }
 
-// entry fills in an entry, and reports whether the window has all of it.
-func (w *window) entry(index uint64, entry *raft.Log) bool {
+// head returns the payload of an entry's head frame, or nil unless the window has it.
+func (w *window) head(index uint64) []byte {
 	p := w.find(place{index: index})
 	if p == nil || p.headSize == 0 {
-		return false
+		return nil
 	}
-	head := w.bytes[p.at-p.headSize : p.at : p.at]
-	if headDataSize(head) != p.size {
+	return w.bytes[p.at-p.headSize : p.at : p.at]
+}
+
+// entry fills in an entry, and reports whether the window has all of it.
+func (w *window) entry(index uint64, entry *raft.Log) bool {
+	head, p := w.head(index), w.find(place{index: index})
+	if head == nil || headDataSize(head) != p.size {
 		return false
 	}
 	*entry = decodeEntry(index, head, w.bytes[p.at:p.at+p.size:p.at+p.size])

@@ -15,8 +15,7 @@ import (
 )
 
 const (
-	// An append grows until it has this many bytes or entries.
-	appendBytes   = 4 << 20
+	// appendEntries ends an append however small they are.
 	appendEntries = 4096
 
 	retryPause = 50 * time.Millisecond
@@ -116,7 +115,7 @@ func (f *follower) heartbeat(req *raft.AppendEntriesRequest) (reply *clusterpb.A
 	return reply, nil
 }
 
-func (f *follower) append(req *raft.AppendEntriesRequest) (*clusterpb.AppendResponse, error) {
+func (f *follower) append(asked *raft.AppendEntriesRequest) (*clusterpb.AppendResponse, error) {
 	e := &f.appends
 	e.turn.Lock()
 	defer e.turn.Unlock()
@@ -127,11 +126,15 @@ func (f *follower) append(req *raft.AppendEntriesRequest) (*clusterpb.AppendResp
 	}
 	f.pace.awaitTurn()
 	began := time.Now()
+	req, err := f.t.withData(asked) // A copy, so that nothing large is kept for a follower that is down.
+	if err != nil {
+		return nil, err
+	}
 	if known := f.t.Progress(f.id); known.Term == req.Term && known.Match == req.PrevLogEntry {
-		f.t.fill(req) // Otherwise Raft is still searching for where the logs agree.
+		f.t.fill(&req) // Otherwise Raft is still searching for where the logs agree.
 	}
 	last := req.PrevLogEntry + uint64(len(req.Entries))
-	reply, err := f.roundTrip(req, last)
+	reply, err := f.roundTrip(&req, last)
 	if err != nil {
 		e.drop()
 		f.forgetSent()
@@ -145,7 +148,28 @@ func (f *follower) append(req *raft.AppendEntriesRequest) (*clusterpb.AppendResp
 		f.pace.answered(began, !reply.Success || last > f.t.raft().CommitIndex())
 	}
 	f.record(req.Term, last, reply)
+	asked.Entries = req.Entries
 	return reply, nil
+}
+
+// withData returns a copy of req in which no entry is a mere outline.
+func (t *Transport) withData(req *raft.AppendEntriesRequest) (raft.AppendEntriesRequest, error) {
+	whole := *req
+	for i, outline := range req.Entries {
+		if outline.Type != raft.LogCommand || outline.Data != nil {
+			continue
+		}
+		entry := new(raft.Log)
+		if err := t.log.GetLog(outline.Index, entry); err != nil {
+			return whole, err
+		}
+		if entry.Term != outline.Term || entry.Type != outline.Type {
+			return whole, raft.ErrLogNotFound // A later leader has replaced it.
+		}
+		whole.Entries = slices.Clone(whole.Entries)
+		whole.Entries[i] = entry
+	}
+	return whole, nil
 }
 
 func (f *follower) roundTrip(req *raft.AppendEntriesRequest, last uint64) (*clusterpb.AppendResponse, error) {
@@ -173,7 +197,7 @@ func (t *Transport) fill(req *raft.AppendEntriesRequest) {
 		size += len(entry.Data)
 	}
 	next, last := req.PrevLogEntry+uint64(len(entries))+1, t.raft().LastIndex()
-	for ; next <= last && size < appendBytes && len(entries) < appendEntries; next++ {
+	for ; next <= last && size < t.appendBytes && len(entries) < appendEntries; next++ {
 		entry := new(raft.Log)
 		if t.log.GetLog(next, entry) != nil {
 			break // Raft meets the same error when it gets there.

@@ -217,7 +217,7 @@ func (t *Transport) LastEntry(ctx context.Context) (index, term uint64, err erro
 	}
 	var last raft.Log
 	if index, err = t.log.LastIndex(); err == nil && index > 0 {
-		err = t.log.GetLog(index, &last)
+		err = t.store.Outlines().GetLog(index, &last)
 	}
 	return last.Index, last.Term, err
 }

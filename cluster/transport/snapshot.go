@@ -12,8 +12,6 @@ import (
 	"warren/proto/clusterpb"
 )
 
-const chunkBytes = 1 << 20
-
 type chunkSender = clusterpb.Raft_InstallSnapshotClient
 
 // InstallSnapshot implements raft.Transport.
@@ -66,6 +64,7 @@ func (f *follower) answering(term uint64) bool {
 }
 
 func (f *follower) sendChunks(stream chunkSender, req *raft.InstallSnapshotRequest, data io.Reader) error {
+	chunkBytes := int64(f.t.appendBytes / 4)
 	for left := req.Size; left > 0; left -= chunkBytes {
 		f.mu.Lock()
 		f.progress.Snapshot, f.progress.Advanced = req.LastLogIndex, time.Now()
@@ -154,7 +153,7 @@ func (t *Transport) forgetDroppedLog(ctx context.Context, from raft.RPCHeader, t
 }
 
 // RaftLog returns the log that Raft must be given along with this transport.
-func (t *Transport) RaftLog() raft.LogStore { return resettableLog{t.log, t.store} }
+func (t *Transport) RaftLog() raft.LogStore { return resettableLog{t.store.Outlines(), t.store} }
 
 type resettableLog struct {
 	raft.LogStore

@@ -26,6 +26,8 @@ var errClosed = errors.New("the transport is closed")
 // Store is the local log and snapshot.
 type Store interface {
 	Log() raft.LogStore
+	// Outlines is the log, but a command's data may be nil. Raft gets its entries from there.
+	Outlines() raft.LogStore
 	Snapshots() raft.SnapshotStore
 	// Durable returns the last index that is synced.
 	Durable() uint64
@@ -57,6 +59,8 @@ type Transport struct {
 	log     raft.LogStore
 	replica Replica
 
+	appendBytes int
+
 	ctx  context.Context
 	rpcs chan raft.RPC
 	node atomic.Pointer[raft.Raft]
@@ -70,9 +74,9 @@ type Transport struct {
 var _ raft.WithPreVote = (*Transport)(nil)
 
 // New returns a transport, registered on the mesh. A lone node has a nil mesh.
-// Once ctx ends every call fails, so that Raft can shut down.
-func New(ctx context.Context, id string, m *mesh.Mesh, store Store, replica Replica) *Transport {
-	t := &Transport{ctx: ctx, id: id, mesh: m, store: store, log: store.Log(), replica: replica}
+// Once ctx ends every call fails, so that Raft can shut down. An append grows until it has appendBytes.
+func New(ctx context.Context, id string, m *mesh.Mesh, store Store, replica Replica, appendBytes int) *Transport {
+	t := &Transport{ctx: ctx, id: id, mesh: m, store: store, log: store.Log(), replica: replica, appendBytes: appendBytes}
 	t.rpcs, t.followers = make(chan raft.RPC, 16), map[string]*follower{}
 	t.led.Store(&time.Time{})
 	if m != nil {
@@ -121,7 +125,7 @@ func (t *Transport) AppendEntries(id raft.ServerID, _ raft.ServerAddress, req *r
 			*resp = raft.AppendEntriesResponse{Term: reply.Term, LastLog: reply.LastIndex, Success: reply.Success, NoRetryBackoff: reply.NoRetryBackoff}
 			return nil
 		}
-		if !f.pause(req.Term) {
+		if errors.Is(err, raft.ErrLogNotFound) || !f.pause(req.Term) {
 			return err
 		}
 	}

@@ -17,6 +17,7 @@ type memoryStore struct {
 }
 
 func (s *memoryStore) Log() raft.LogStore          { return s.log }
+func (s *memoryStore) Outlines() raft.LogStore     { return s.log }
 func (s *memoryStore) Durable() uint64             { return s.durable }
 func (*memoryStore) Snapshots() raft.SnapshotStore { return raft.NewInmemSnapshotStore() }
 func (*memoryStore) WaitDurable(uint64) error      { return nil }
@@ -34,14 +35,15 @@ func (r *recorder) Send(req *clusterpb.AppendRequest) error {
 }
 
 const (
-	leaderTerm = 2
-	committed  = 12 // A configuration, a no-op, and ten commands.
+	appendBytes = 1 << 20
+	leaderTerm  = 2
+	committed   = 12 // A configuration, a no-op, and ten commands.
 )
 
 // newLeader returns the transport of a lone voter that has committed ten commands.
 func newLeader(t *testing.T, commandBytes int) (*Transport, *memoryStore) {
 	store := &memoryStore{log: raft.NewInmemStore(), durable: committed}
-	tr := New(t.Context(), "leader", nil, store, nil)
+	tr := New(t.Context(), "leader", nil, store, nil, appendBytes)
 	cfg := raft.DefaultConfig()
 	cfg.LocalID, cfg.Logger = "leader", hclog.NewNullLogger()
 	cfg.HeartbeatTimeout, cfg.ElectionTimeout = time.Hour, time.Hour
@@ -134,6 +136,20 @@ func TestAppendsAreFilledByBytes(t *testing.T) {
 		if tr.fill(req); len(req.Entries) != c.want {
 			t.Errorf("%+v: got %d entries", c, len(req.Entries))
 		}
+	}
+}
+
+func TestAnOutlineIsSentWithItsOwnDataOrNotAtAll(t *testing.T) {
+	tr, _ := newLeader(t, 7)
+	outline := &raft.Log{Index: 5, Term: leaderTerm}
+	req := &raft.AppendEntriesRequest{Entries: []*raft.Log{outline}}
+	whole, err := tr.withData(req)
+	if must(t, err); len(whole.Entries[0].Data) != 7 || req.Entries[0].Data != nil {
+		t.Errorf("sent %+v, and kept %+v", whole.Entries[0], req.Entries[0])
+	}
+	outline.Term--
+	if _, err := tr.withData(req); !errors.Is(err, raft.ErrLogNotFound) {
+		t.Errorf("an entry that was replaced gave %v", err)
 	}
 }
 

@@ -66,48 +66,66 @@ func joined(all iter.Seq[Span]) iter.Seq[Span] {
 	}
 }
 
-// Union returns ordered, disjoint spans that cover all of the given ones.
-func Union(all iter.Seq[Span]) iter.Seq[Span] {
-	return func(yield func(Span) bool) {
-		var runs [][]byte
-		var batch []Span
-		flush := func() {
-			slices.SortFunc(batch, compare)
-			var run bytes.Buffer
-			_ = Write(&run, joined(slices.Values(batch))) // A Buffer does not fail.
-			runs, batch = append(runs, bytes.Clone(run.Bytes())), batch[:0]
-		}
-		for s := range joined(all) {
-			if batch = append(batch, s); len(batch) == runLength {
-				flush()
-			}
-		}
-		flush()
-		joined(merged(runs))(yield)
-	}
+// Shelf keeps a copy of some bytes, and returns a reader of them.
+type Shelf func([]byte) (io.Reader, error)
+
+// Union gathers spans, and merges them into ordered, disjoint ones that cover them all.
+type Union struct {
+	runs []*Scanner
+	err  error
 }
 
-// merged yields the spans of sorted runs in order.
-func merged(runs [][]byte) iter.Seq[Span] {
-	return func(yield func(Span) bool) {
-		var queue []*Scanner // Ordered by their current spans.
-		advance := func(s *Scanner) {
-			if s.Scan() {
-				at, _ := slices.BinarySearchFunc(queue, s, func(a, b *Scanner) int { return compare(b.span, a.span) })
-				queue = slices.Insert(queue, at, s)
+// NewUnion sorts the spans in runs, which it leaves on the shelf.
+func NewUnion(all iter.Seq[Span], shelve Shelf) *Union {
+	u := &Union{}
+	var batch []Span
+	var encoded bytes.Buffer
+	flush := func() {
+		slices.SortFunc(batch, compare)
+		encoded.Reset()
+		_ = Write(&encoded, joined(slices.Values(batch))) // A Buffer does not fail.
+		var run io.Reader
+		if run, u.err = shelve(encoded.Bytes()); u.err == nil {
+			u.runs, batch = append(u.runs, NewScanner(run)), batch[:0]
+		}
+	}
+	for s := range joined(all) {
+		if batch = append(batch, s); len(batch) == runLength {
+			if flush(); u.err != nil {
+				return &Union{err: u.err}
 			}
 		}
-		for _, run := range runs {
-			advance(NewScanner(bytes.NewReader(run)))
+	}
+	flush()
+	return u
+}
+
+// Spans may be used once. They are complete only if Err returns nil afterwards.
+func (u *Union) Spans() iter.Seq[Span] { return joined(u.merge) }
+
+// Err returns the failure of the shelf, if there was one.
+func (u *Union) Err() error { return u.err }
+
+func (u *Union) merge(yield func(Span) bool) {
+	var queue []*Scanner // Ordered by their current spans.
+	advance := func(s *Scanner) {
+		if !s.Scan() {
+			u.err = cmp.Or(u.err, s.Err())
+			return
 		}
-		for len(queue) > 0 {
-			lowest := queue[len(queue)-1]
-			queue = queue[:len(queue)-1]
-			if !yield(lowest.span) {
-				return
-			}
-			advance(lowest)
+		at, _ := slices.BinarySearchFunc(queue, s, func(a, b *Scanner) int { return compare(b.span, a.span) })
+		queue = slices.Insert(queue, at, s)
+	}
+	for _, run := range u.runs {
+		advance(run)
+	}
+	for len(queue) > 0 && u.err == nil {
+		lowest := queue[len(queue)-1]
+		queue = queue[:len(queue)-1]
+		if !yield(lowest.span) {
+			return
 		}
+		advance(lowest)
 	}
 }
 

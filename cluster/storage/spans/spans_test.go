@@ -7,7 +7,23 @@ import (
 	"math/rand/v2"
 	"slices"
 	"testing"
+	"testing/iotest"
 )
+
+func inMemory(run []byte) (io.Reader, error) { return bytes.NewReader(bytes.Clone(run)), nil }
+
+func TestUnionReportsAFailedShelf(t *testing.T) {
+	broken := errors.New("broken")
+	for name, shelf := range map[string]Shelf{
+		"writing": func([]byte) (io.Reader, error) { return nil, broken },
+		"reading": func([]byte) (io.Reader, error) { return iotest.ErrReader(broken), nil },
+	} {
+		u := NewUnion(slices.Values([]Span{{1, 0, 9}}), shelf)
+		if got := slices.Collect(u.Spans()); len(got) > 0 || !errors.Is(u.Err(), broken) {
+			t.Errorf("%s: got %v, %v", name, got, u.Err())
+		}
+	}
+}
 
 func TestUnion(t *testing.T) {
 	for name, c := range map[string]struct{ in, want []Span }{
@@ -18,7 +34,7 @@ func TestUnion(t *testing.T) {
 		"the widest gap": {[]Span{{1, 74, 6}, {1, 0, 10}}, []Span{{1, 0, 80}}},
 		"a wider gap":    {[]Span{{1, 0, 10}, {1, 75, 5}}, []Span{{1, 0, 10}, {1, 75, 5}}},
 	} {
-		if got := slices.Collect(Union(slices.Values(c.in))); !slices.Equal(got, c.want) {
+		if got := slices.Collect(NewUnion(slices.Values(c.in), inMemory).Spans()); !slices.Equal(got, c.want) {
 			t.Errorf("%s: got %v, want %v", name, got, c.want)
 		}
 	}
@@ -32,7 +48,7 @@ func TestUnionOfSeveralRuns(t *testing.T) {
 		halves = append(halves, Span{s.Index, s.Offset, 100}, Span{s.Index, s.Offset + 100, 100})
 	}
 	rand.New(rand.NewPCG(1, 2)).Shuffle(len(halves), func(i, j int) { halves[i], halves[j] = halves[j], halves[i] })
-	if got := slices.Collect(Union(slices.Values(halves))); !slices.Equal(got, want) {
+	if got := slices.Collect(NewUnion(slices.Values(halves), inMemory).Spans()); !slices.Equal(got, want) {
 		t.Fatalf("got %d spans, want %d", len(got), len(want))
 	}
 }
@@ -59,7 +75,7 @@ func BenchmarkUnion(b *testing.B) {
 		}
 	}
 	for b.Loop() {
-		if err := Write(io.Discard, Union(all)); err != nil {
+		if err := Write(io.Discard, NewUnion(all, inMemory).Spans()); err != nil {
 			b.Fatal(err)
 		}
 	}
