@@ -7,8 +7,6 @@ import (
 	"sync"
 	"testing"
 
-	amqp "github.com/rabbitmq/amqp091-go"
-
 	"warren/test/harness"
 )
 
@@ -22,14 +20,15 @@ func startSmall(t *testing.T, size int) *harness.Cluster {
 
 // publishBulky sends so many messages of 15 MiB on each of some connections, spread over the nodes.
 func publishBulky(t *testing.T, nodes []*harness.Node, connections, each int) {
-	body := make([]byte, 15*mib)
+	one := message("bulky", make([]byte, 15*mib))
 	var publishers sync.WaitGroup
 	for i := range connections {
-		c := connect(t, nodes[i%len(nodes)])
+		s := logIn(t, nodes[i%len(nodes)])
 		publishers.Go(func() {
 			for range each {
-				c.PublishConfirmed("", "bulky", amqp.Publishing{Body: body})
+				s.write(one)
 			}
+			s.sync()
 		})
 	}
 	publishers.Wait()
