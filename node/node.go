@@ -12,6 +12,7 @@ import (
 
 	"warren/cluster"
 	"warren/cluster/liblog"
+	"warren/node/allowance"
 	"warren/node/amqp"
 	"warren/node/auth"
 	"warren/node/definitions"
@@ -27,14 +28,15 @@ import (
 const handOverTimeout = 3 * time.Second
 
 type node struct {
-	config   *Config
-	replica  *replica.Replica
-	auth     *auth.Authenticator
-	monitor  *resources.Monitor
-	ports    *ports
-	service  *manage.Service
-	metrics  *metrics.Metrics
-	stopping atomic.Bool
+	config    *Config
+	allowance *allowance.Allowance
+	replica   *replica.Replica
+	auth      *auth.Authenticator
+	monitor   *resources.Monitor
+	ports     *ports
+	service   *manage.Service
+	metrics   *metrics.Metrics
+	stopping  atomic.Bool
 
 	definitions *definitions.Import // From --definitions, until they are imported.
 	imported    atomic.Bool
@@ -52,6 +54,7 @@ func Run(ctx context.Context, config Config) (err error) {
 	if err := config.Limits.Complete(); err != nil {
 		return err
 	}
+	n.allowance = allowance.New(config.Limits.InFlight())
 	peers := new(replica.Peers)
 	config.Cluster.Memory = config.Limits.Log()
 	config.Cluster.ShortOfDisk = func() bool { return n.monitor.Usage().ShortOfDisk() }
@@ -75,7 +78,7 @@ func Run(ctx context.Context, config Config) (err error) {
 	}
 	n.replica = replica.New(group, replica.Config{
 		NodeName: config.Cluster.Name, Founding: config.founding, Committed: n.metrics.Committed, Peers: peers, Logger: config.Logger,
-		HoldFormat: config.HoldFormat,
+		HoldFormat: config.HoldFormat, Allowance: n.allowance,
 	})
 	n.auth = auth.New(n.replica.Access, config.Logger)
 	n.service = n.newService()
@@ -120,17 +123,18 @@ func (n *node) serveClients(ctx, stop context.Context) error {
 	if err := n.importDefinitions(ctx, stop); err != nil {
 		return err
 	}
-	sockets := resources.SocketLimits()
+	sockets := resources.SocketLimits(n.config.Limits)
 	server := &amqp.Server{
 		Replica: n.replica, Auth: n.auth, MaxMessageSize: n.config.MaxMessageSize, Logger: n.config.Logger,
 		MaxConnections: sockets.Connections, MaxLogins: sockets.Logins,
-		Mistakes:       liblog.NewThrottle(n.config.Logger, time.Second),
-		MaxUncommitted: int64(n.monitor.Usage().MemoryLimit / 4),
+		Mistakes:  liblog.NewThrottle(n.config.Logger, time.Second),
+		Allowance: n.allowance,
 	}
 	var listeners sync.WaitGroup
 	defer listeners.Wait()
 	serving, closeClients := context.WithCancel(ctx)
 	defer closeClients()
+	listeners.Go(func() { server.CloseLaggards(serving) })
 	for _, listener := range n.ports.amqp {
 		listeners.Go(func() { server.Serve(serving, listener) })
 	}

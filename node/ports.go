@@ -29,7 +29,7 @@ func openPorts(config *Config) (*ports, error) {
 			return nil, err
 		}
 	}
-	p, httpSockets := &ports{secure: secure}, resources.SocketLimits().PerHTTPPort
+	p, httpSockets := &ports{secure: secure}, resources.SocketLimits(config.Limits).PerHTTPPort
 	for _, port := range []struct {
 		protocol, addr string
 		options        listen.Options

@@ -123,6 +123,7 @@ func (ch *channel) forget(answer bool) {
 	c := ch.conn
 	ch.discardUnfinished()
 	delete(c.channels, ch.number)
+	c.releaseChannel()
 	c.submit()
 	if !ch.close(answer) && answer {
 		c.writer.send(ch.number, &amqpwire.ChannelCloseOk{})

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net"
 	"os"
+	"slices"
 	"time"
 
 	"warren/amqpwire"
@@ -25,7 +26,8 @@ type connection struct {
 	server  *Server
 	visitor *visitor
 	socket  net.Conn
-	frames  *amqpwire.Reader
+	inlet   inlet
+	room    room
 	writer  *writer
 
 	// The first cause given to cancel is why the connection closes, and interrupts the reader.
@@ -42,11 +44,13 @@ type connection struct {
 
 	commands  []byte // Encoded, and not yet submitted.
 	heldBytes int    // In unfinished messages and transactions.
+	headBytes int    // In unfinished messages for which no room is reserved.
 	awaited   awaitedContent
 
 	// Reused for each message.
 	settling   settling
 	publishing command.Message
+	spareHead  []byte
 	published  bool // Since the socket was last read.
 }
 
@@ -55,10 +59,10 @@ type client struct {
 	user, vhost  string
 	channelMax   uint16
 	heartbeat    time.Duration
-	capabilities amqpwire.Table
+	capabilities []string
 }
 
-func (c *client) can(capability string) bool { return c.capabilities[capability] == true }
+func (c *client) can(capability string) bool { return slices.Contains(c.capabilities, capability) }
 
 // closeError ends a connection with a connection.close that names the method at fault.
 type closeError struct {
@@ -70,16 +74,18 @@ func (e closeError) Error() string { return e.err.Error() }
 func (e closeError) Unwrap() error { return e.err }
 
 func serve(ctx context.Context, server *Server, v *visitor) {
-	defer server.door.leave(v)
 	socket := v.socket
 	c := &connection{
 		server:   server,
 		visitor:  v,
 		socket:   socket,
-		frames:   amqpwire.NewReader(socket, handshakeFrameSize),
+		inlet:    inlet{frameMax: handshakeFrameSize},
 		released: make(chan struct{}),
 		channels: map[uint16]*channel{},
 	}
+	defer server.door.leave(c)
+	c.room.buffers.Share = server.Allowance.Commands
+	defer c.releaseRoom()
 	c.ctx, c.cancel = context.WithCancelCause(ctx)
 	c.writer = newWriter(c)
 	interrupted := make(chan struct{})
@@ -182,8 +188,8 @@ func (c *connection) sayFarewell(reason error) {
 // destroy the reason on its way to the client.
 func (c *connection) awaitCloseOk() {
 	for {
-		frame, err := c.frames.Next()
-		if _, malformed := errors.AsType[*amqpwire.Error](err); malformed {
+		frame, err := c.readFrame()
+		if _, unreadable := errors.AsType[*amqpwire.Error](err); unreadable {
 			_, _ = io.Copy(io.Discard, c.socket)
 		}
 		if err != nil {

@@ -2,7 +2,9 @@ package amqp
 
 import (
 	"container/list"
+	"maps"
 	"net"
+	"slices"
 	"sync"
 	"time"
 
@@ -12,11 +14,18 @@ import (
 // minLoginTime is how long a client has for logging in even while others wait for its place.
 const minLoginTime = 2 * time.Second
 
+// What is claimed for an idle client: stack, socket and our own structures.
+const (
+	connectionCost = 10 << 10 // With one channel.
+	tlsCost        = 40 << 10
+	channelCost    = 512
+)
+
 // door counts a server's sockets, so that clients cannot use up its memory or its file descriptors.
 type door struct {
 	mu       sync.Mutex
 	waiting  list.List // Of *visitor, the oldest first.
-	admitted int
+	admitted map[*visitor]*connection
 }
 
 // visitor is a socket from its accept to its close.
@@ -24,6 +33,7 @@ type visitor struct {
 	socket net.Conn
 	came   time.Time
 	place  *list.Element // Nil once it is admitted.
+	cost   int           // What it has claimed of the allowance.
 }
 
 // arrive gives a socket a place among those that have yet to log in. If there is none it takes
@@ -46,25 +56,69 @@ func (d *door) arrive(socket net.Conn, places int) *visitor {
 	return v
 }
 
-func (d *door) admit(v *visitor, limit int) *amqpwire.Error {
+func (d *door) admit(c *connection) *amqpwire.Error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.admitted >= limit {
+	if limit := c.server.MaxConnections; len(d.admitted) >= limit {
 		return amqpwire.Errorf(amqpwire.NotAllowed, "connection refused: node connection limit (%d) is reached", limit)
 	}
-	d.waiting.Remove(v.place)
-	v.place = nil
-	d.admitted++
+	cost := connectionCost
+	if c.tlsState() != nil {
+		cost += tlsCost
+	}
+	if !c.claim(cost, 0) {
+		return amqpwire.Errorf(amqpwire.NotAllowed,
+			"connection refused: the node's --memory-limit has no room for more than its %d connections", len(d.admitted))
+	}
+	d.waiting.Remove(c.visitor.place)
+	c.visitor.place = nil
+	if d.admitted == nil {
+		d.admitted = map[*visitor]*connection{}
+	}
+	d.admitted[c.visitor] = c
 	return nil
 }
 
-func (d *door) leave(v *visitor) {
+func (d *door) connections() []*connection {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return slices.Collect(maps.Values(d.admitted))
+}
+
+func (d *door) leave(c *connection) {
+	v := c.visitor
 	v.socket.Close()
+	c.server.Allowance.Sockets.Release(v.cost)
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if v.place == nil {
-		d.admitted--
+		delete(d.admitted, v)
 	} else {
 		d.waiting.Remove(v.place)
+	}
+}
+
+func (c *connection) claim(cost, spare int) bool {
+	ok := c.server.Allowance.Sockets.Claim(cost, spare)
+	if ok {
+		c.visitor.cost += cost
+	}
+	return ok
+}
+
+// claimChannel pays for one more channel, unless it is the only one. It leaves room for new
+// connections, one of which may be needed to drain a queue.
+func (c *connection) claimChannel() error {
+	if len(c.channels) > 0 && !c.claim(channelCost, int(c.server.Allowance.Sockets.Most()/32)) {
+		return amqpwire.Errorf(amqpwire.NotAllowed, "channel refused: the node's --memory-limit has no room for more channels")
+	}
+	return nil
+}
+
+// releaseChannel undoes claimChannel, for a channel that has been removed.
+func (c *connection) releaseChannel() {
+	if len(c.channels) > 0 {
+		c.visitor.cost -= channelCost
+		c.server.Allowance.Sockets.Release(channelCost)
 	}
 }

@@ -1,19 +1,28 @@
 package amqp
 
 import (
+	"bytes"
 	"errors"
+	"sync/atomic"
 
 	"warren/amqpwire"
 	"warren/cluster"
 	"warren/fsm"
 	"warren/fsm/command"
+	"warren/node/allowance"
 	"warren/node/buffers"
+	"warren/node/replica"
 )
 
-// writeSize is how many bytes of frames gather before they go to the socket.
-const writeSize = 240 << 10
+const (
+	// Frames gather in a buffer of up to maxWriteBuffer, or less while memory is short.
+	minWriteBuffer, maxWriteBuffer = 8 << 10, 256 << 10
+	// frameRoom is usually enough for the frames of an output, beside its stored message.
+	frameRoom = 384
+)
 
-// encoder turns output into frames, and writes them in few calls.
+// encoder turns output into frames, and writes them in few calls. While it waits for the client
+// it holds only its buffer: a message that is loaded would keep a whole entry of the log in memory.
 type encoder struct {
 	conn     *connection
 	frameMax int
@@ -22,33 +31,69 @@ type encoder struct {
 	reportDue []*channel // Those whose progress the state machine must hear of after the write.
 	broken    bool
 
+	buffer     allowance.Meter
+	bufferSize atomic.Int64 // For others to read.
+	pace       allowance.Pace
+
 	// Reused for each message.
 	message command.Message
 	deliver amqpwire.BasicDeliver
 	ack     amqpwire.BasicAck
 }
 
-func (e *encoder) write(outputs []output) {
-	e.frames = buffers.Grow(nil, min(len(outputs)*outputSize, writeSize))
-	for i := 0; i < len(outputs) && !e.broken; i++ {
-		e.encode(&outputs[i])
-		if len(e.frames) >= writeSize || i == len(outputs)-1 {
-			e.flush()
-			e.reportWritten()
+func (e *encoder) write(chunks *chunk) {
+	wanted := 0
+	for c := chunks; c != nil && wanted < maxWriteBuffer; c = c.next {
+		for i := range c.length {
+			wanted += c.outputs[i].size()
 		}
 	}
+	e.frames = buffers.Grow(nil, e.buffer.Share.BufferSize(buffers.Size(min(wanted, maxWriteBuffer)), minWriteBuffer))
+	e.charge()
+	for c := chunks; c != nil; c = c.next {
+		for i := 0; i < c.length && !e.broken; i++ {
+			out := &c.outputs[i]
+			if out.size() > e.room() {
+				e.flush()
+				e.reportWritten()
+			}
+			if !e.broken {
+				e.encode(out)
+			}
+		}
+	}
+	e.flush()
+	e.reportWritten()
 	buffers.Release(e.frames)
-	e.frames, e.message = nil, command.Message{}
+	e.frames = nil
+	e.charge()
+}
+
+func (out *output) size() int { return frameRoom + int(out.delivery.Ref.Size) }
+
+func (e *encoder) room() int { return cap(e.frames) - len(e.frames) }
+
+func (e *encoder) charge() {
+	e.buffer.Set(cap(e.frames))
+	e.bufferSize.Store(int64(cap(e.frames)))
 }
 
 func (e *encoder) flush() {
+	e.message = command.Message{}
 	if len(e.frames) > 0 && !e.broken {
-		if _, err := e.conn.socket.Write(e.frames); err != nil {
-			e.broken = true
-			e.conn.cancel(err)
+		e.charge() // Large properties make the buffer grow.
+		e.pace.Begin()
+		n, err := e.conn.socket.Write(e.frames)
+		if e.pace.End(n); err != nil {
+			e.fail(err)
 		}
 	}
 	e.frames = e.frames[:0]
+}
+
+func (e *encoder) fail(err error) {
+	e.broken = true
+	e.conn.cancel(err)
 }
 
 func (e *encoder) reportWritten() {
@@ -68,36 +113,36 @@ func (e *encoder) reportWritten() {
 func (e *encoder) encode(out *output) {
 	ch := out.ch
 	if ch == nil {
-		if method, ok := out.Detail.(amqpwire.Method); ok {
-			e.method(uint16(out.Count), method)
+		if method, ok := out.detail.(amqpwire.Method); ok {
+			e.method(uint16(out.count), method)
 		} else {
 			e.frames = amqpwire.AppendHeartbeat(e.frames)
 		}
 		return
 	}
-	switch out.Kind {
+	switch out.kind {
 	case fsm.Deliver:
-		e.delivery(ch, &out.Delivery, out.Count)
+		e.delivery(ch, &out.delivery, out.count)
 	case fsm.Confirm:
-		ch.confirmed += uint64(out.Count)
-		e.ack = amqpwire.BasicAck{DeliveryTag: ch.confirmed, Multiple: out.Count > 1}
+		ch.confirmed += uint64(out.count)
+		e.ack = amqpwire.BasicAck{DeliveryTag: ch.confirmed, Multiple: out.count > 1}
 		e.method(ch.number, &e.ack)
 	case fsm.Nack:
-		ch.confirmed += uint64(out.Count)
-		e.method(ch.number, &amqpwire.BasicNack{DeliveryTag: ch.confirmed, Multiple: out.Count > 1})
+		ch.confirmed += uint64(out.count)
+		e.method(ch.number, &amqpwire.BasicNack{DeliveryTag: ch.confirmed, Multiple: out.count > 1})
 	case fsm.Return:
-		m := out.Detail.(*command.Message)
-		e.content(ch.number, m, &amqpwire.BasicReturn{
+		m := out.detail.(*command.Message)
+		e.content(ch.number, m, replica.Body{}, &amqpwire.BasicReturn{
 			ReplyCode: amqpwire.NoRoute, ReplyText: "NO_ROUTE",
 			Exchange: string(m.Exchange), RoutingKey: string(m.RoutingKey),
 		})
 	case fsm.Reply:
-		method := out.Detail.(amqpwire.Method)
+		method := out.detail.(amqpwire.Method)
 		if method.ID() != amqpwire.BasicCancelID || e.conn.client.can("consumer_cancel_notify") {
 			e.method(ch.number, method)
 		}
 	case fsm.Fail:
-		if f := out.Detail.(*fsm.Failure); !ch.endsConnection(f) {
+		if f := out.detail.(*fsm.Failure); !ch.endsConnection(f) {
 			ch.logFailure(f)
 			e.method(ch.number, &amqpwire.ChannelClose{
 				ReplyCode: f.Err.Code, ReplyText: f.Err.Text, ClassID: f.Cause.Class(), MethodID: f.Cause.Method(),
@@ -115,7 +160,7 @@ func (e *encoder) delivery(ch *channel, d *fsm.Delivery, remaining uint32) {
 		return
 	}
 	m := &e.message
-	err := e.conn.server.Replica.Load(d, m)
+	body, err := e.conn.server.Replica.Open(d, m)
 	// A message is reclaimed only once it has died, as when its queue is deleted.
 	gone := errors.Is(err, cluster.ErrReclaimed)
 	if err != nil && !gone {
@@ -133,7 +178,7 @@ func (e *encoder) delivery(ch *channel, d *fsm.Delivery, remaining uint32) {
 	case get && gone:
 		e.method(ch.number, &amqpwire.BasicGetEmpty{})
 	case get:
-		e.content(ch.number, m, &amqpwire.BasicGetOk{
+		e.content(ch.number, m, body, &amqpwire.BasicGetOk{
 			DeliveryTag: d.Tag, Redelivered: d.Redelivered, MessageCount: remaining,
 			Exchange: string(m.Exchange), RoutingKey: string(m.RoutingKey),
 		})
@@ -142,7 +187,7 @@ func (e *encoder) delivery(ch *channel, d *fsm.Delivery, remaining uint32) {
 			ConsumerTag: d.Consumer, DeliveryTag: d.Tag, Redelivered: d.Redelivered,
 			Exchange: reuse(e.deliver.Exchange, m.Exchange), RoutingKey: reuse(e.deliver.RoutingKey, m.RoutingKey),
 		}
-		e.content(ch.number, m, &e.deliver)
+		e.content(ch.number, m, body, &e.deliver)
 	}
 }
 
@@ -158,17 +203,43 @@ func (e *encoder) method(channel uint16, m amqpwire.Method) {
 	e.frames = amqpwire.AppendMethodFrame(e.frames, channel, m)
 }
 
-// content writes a large body in pieces, so that a client that does not read holds no copy of it.
-func (e *encoder) content(channel uint16, m *command.Message, method amqpwire.Method) {
-	const methodRoom = 1 << 10
-	e.frames = buffers.Grow(e.frames, methodRoom+len(m.Properties)+min(len(m.Body), writeSize))
+// content writes a message whose body is stored, or if nothing is, is all in m.
+func (e *encoder) content(channel uint16, m *command.Message, stored replica.Body, method amqpwire.Method) {
+	size := max(stored.Len(), len(m.Body))
 	e.method(channel, method)
-	e.frames = amqpwire.AppendContentHeader(e.frames, channel, m.Properties, len(m.Body))
-	for body := m.Body; len(body) > 0; {
-		if len(e.frames) >= writeSize {
+	e.frames = amqpwire.AppendContentHeader(e.frames, channel, m.Properties, size)
+	if size == len(m.Body) && size <= e.pieceSize() && size+amqpwire.FrameOverhead <= e.room() {
+		e.bodyFrame(channel, m.Body)
+	} else if stored.Len() > 0 {
+		e.pieces(channel, size, stored.Next)
+	} else {
+		body := bytes.NewBuffer(m.Body)
+		e.pieces(channel, size, func(n int) ([]byte, error) { return body.Next(n), nil })
+	}
+}
+
+func (e *encoder) pieceSize() int { return min(e.frameMax, cap(e.frames)) - amqpwire.FrameOverhead }
+
+// pieces writes a body that takes several frames, and loads each only once there is room for it.
+func (e *encoder) pieces(channel uint16, size int, next func(n int) ([]byte, error)) {
+	for size > 0 && !e.broken {
+		n := min(size, e.pieceSize())
+		if n+amqpwire.FrameOverhead > e.room() {
 			e.flush()
 		}
-		e.frames, body = amqpwire.AppendBodyFrame(e.frames, channel, e.frameMax, body)
+		piece, err := next(n)
+		if err != nil {
+			e.fail(internalError(err)) // Nothing can follow half a message.
+			return
+		}
+		e.bodyFrame(channel, piece)
+		size -= n
+	}
+}
+
+func (e *encoder) bodyFrame(channel uint16, piece []byte) {
+	if len(piece) > 0 {
+		e.frames = amqpwire.AppendFrame(e.frames, amqpwire.Frame{Type: amqpwire.FrameBody, Channel: channel, Payload: piece})
 	}
 }
 

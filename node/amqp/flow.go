@@ -1,30 +1,25 @@
 package amqp
 
 import (
-	"cmp"
 	"context"
 	"time"
 
 	"warren/amqpwire"
 )
 
-const (
-	// maxHeldBytes bounds a connection's unfinished messages and uncommitted transactions.
-	// A larger message limit raises it by as much.
-	maxHeldBytes = 64 << 20
-	// stallTimeout is how long a client may stall in the middle of a message, or leave
-	// maxOwedBytes unread.
-	stallTimeout = time.Minute
-	// probeInterval paces heartbeats to a client that is not being read. Only a failed write can
-	// show that it has died.
-	probeInterval = time.Second
-)
+// stallTimeout is how long a client may stall in the middle of a message, or leave its answers unread.
+const stallTimeout = time.Minute
 
 // awaitRoom stops reading from a client that is ahead of the log, or that does not take its answers.
 func (c *connection) awaitRoom() error {
 	publisher := c.published
 	c.published = false
-	return cmp.Or(c.source.Wait(c.ctx, publisher), c.writer.awaitRoom(c.ctx))
+	if err := c.source.Wait(c.ctx, publisher); err != nil {
+		return err
+	}
+	c.room.beginWait()
+	defer c.room.endWait(0)
+	return c.writer.awaitRoom(c.ctx)
 }
 
 // awaitNoAlarm holds up a publisher while some node is short of memory or disk.
@@ -37,32 +32,18 @@ func (c *connection) awaitNoAlarm() error {
 	if c.client.can("connection.blocked") {
 		c.writer.send(0, &amqpwire.ConnectionBlocked{Reason: alarm.Reason})
 	}
-	probe := time.NewTicker(probeInterval)
-	defer probe.Stop()
-	for {
-		select {
-		case <-probe.C:
-			c.writer.sendHeartbeat()
-		case <-c.ctx.Done():
-			return context.Cause(c.ctx)
-		case <-alarm.Cleared:
-			if c.client.can("connection.blocked") {
-				c.writer.send(0, &amqpwire.ConnectionUnblocked{})
-			}
-			return nil
+	defer c.writer.probe()()
+	c.room.beginWait() // Its unfinished messages must not block those whom the alarm spares.
+	defer c.room.endWait(0)
+	select {
+	case <-c.ctx.Done():
+		return context.Cause(c.ctx)
+	case <-alarm.Cleared:
+		if c.client.can("connection.blocked") {
+			c.writer.send(0, &amqpwire.ConnectionUnblocked{})
 		}
+		return nil
 	}
-}
-
-// hold accounts for n more bytes that the connection keeps until its client says more.
-func (c *connection) hold(n int) error {
-	limit := maxHeldBytes + c.server.MaxMessageSize
-	if c.heldBytes+n > limit {
-		return amqpwire.Errorf(amqpwire.PreconditionFailed,
-			"a connection's uncommitted transactions and unfinished messages may not exceed %d bytes", limit)
-	}
-	c.heldBytes += n
-	return nil
 }
 
 // awaitedContent notices a client that has stopped in the middle of a message, even if it goes

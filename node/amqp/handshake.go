@@ -91,7 +91,12 @@ func (c *connection) handshake(deadline time.Time) error {
 	if err := c.expect(&start); err != nil {
 		return err
 	}
-	c.client.capabilities, _ = start.ClientProperties["capabilities"].(amqpwire.Table)
+	offered, _ := start.ClientProperties["capabilities"].(amqpwire.Table)
+	for name := range capabilities { // Only these are kept, since the client's table may be large.
+		if offered[name] == true {
+			c.client.capabilities = append(c.client.capabilities, name)
+		}
+	}
 	if err := c.login(deadline, start.Mechanism, start.Response); err != nil {
 		return err
 	}
@@ -117,9 +122,9 @@ func (c *connection) handshake(deadline time.Time) error {
 
 // expect reads the next method of the handshake into m.
 func (c *connection) expect(m amqpwire.Method) error {
-	frame, err := c.frames.Next()
+	frame, err := c.readFrame()
 	for err == nil && frame.Type == amqpwire.FrameHeartbeat {
-		frame, err = c.frames.Next()
+		frame, err = c.readFrame()
 	}
 	if err != nil {
 		return err
@@ -152,7 +157,7 @@ func (c *connection) tune(m *amqpwire.ConnectionTuneOk) *amqpwire.Error {
 		return amqpwire.Errorf(amqpwire.NotAllowed, tooHigh, "channel_max", m.ChannelMax, maxChannels)
 	}
 	c.client.channelMax, c.client.heartbeat = m.ChannelMax, time.Duration(m.Heartbeat)*time.Second
-	c.frames.SetFrameMax(int(m.FrameMax))
+	c.inlet.frameMax = int(m.FrameMax)
 	c.writer.tune(int(m.FrameMax), c.client.heartbeat)
 	return nil
 }
@@ -165,7 +170,7 @@ func (c *connection) enter(vhost string) *amqpwire.Error {
 		return amqpwire.Errorf(amqpwire.NotAllowed, "access to vhost '%s' refused for user '%s'", vhost, c.client.user)
 	}
 	c.client.vhost = vhost
-	return c.server.door.admit(c.visitor, c.server.MaxConnections)
+	return c.server.door.admit(c)
 }
 
 // open enters the connection in the state machine, which checks its limits and answers the client.

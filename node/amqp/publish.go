@@ -7,23 +7,31 @@ import (
 	"warren/node/buffers"
 	"warren/node/intake"
 	"warren/node/permit"
+	"warren/node/replica"
 )
 
 // incoming is the message that a channel is receiving.
 type incoming struct {
 	awaits  amqpwire.FrameType // Zero between messages.
 	method  amqpwire.BasicPublish
-	command []byte // The Publish command, as far as it has arrived.
-	missing int    // Bytes of the body.
-	held    int    // What counts towards the connection's heldBytes.
+	missing int // Bytes of the body.
+
+	// The Publish command as far as it has arrived: in head until room is reserved, then in parcel.
+	head   []byte
+	parcel replica.Parcel
+	room   reservation
 
 	// The state under which the channel was last allowed to publish to allowedExchange.
 	allowedBy       *access.State
 	allowedExchange string
 }
 
-// maxKeptHead is the largest buffer that a channel keeps for its next message.
-const maxKeptHead = 1 << 10
+const (
+	// usualHead is the size of the buffer that a connection keeps for its next message.
+	usualHead = 512
+	// maxHeadBytes is what a connection's unfinished messages may take without reserving room.
+	maxHeadBytes = 16 << 10
+)
 
 func (ch *channel) beginPublish(payload []byte) error {
 	c, in := ch.conn, &ch.incoming
@@ -78,10 +86,18 @@ func (ch *channel) handleHeader(payload []byte) error {
 	if in.method.Mandatory {
 		flags = command.Mandatory
 	}
-	in.command = command.AppendPublish(in.command[:0], ch.handle, flags, m, int(size))
-	m.Properties = nil // It points into the read buffer.
+	const lengths = 32 // More than a command and a message spend on theirs.
+	head := buffers.Grow(c.spareHead, lengths+len(m.Exchange)+len(m.RoutingKey)+len(m.MoreKeys)+len(m.Properties))
+	in.head, c.spareHead = command.AppendPublish(head, ch.handle, flags, m, int(size)), nil
+	m.Properties, m.MoreKeys = nil, nil // They may be large, or point into the read buffer.
 	in.awaits, in.missing = amqpwire.FrameBody, int(size)
-	return ch.handleBody(nil)
+	switch c.headBytes += cap(in.head); {
+	case size == 0:
+		return ch.handleBody(nil)
+	case c.headBytes > maxHeadBytes:
+		return ch.reserveMessage()
+	}
+	return nil
 }
 
 func (ch *channel) checkMessage(m *command.Message) error {
@@ -118,25 +134,67 @@ func (ch *channel) checkPermission(state *access.State, moreKeys command.Keys) e
 	return nil
 }
 
-// handleBody keeps only what has arrived, never what the header has promised.
+// handleBody reserves nothing for a body that comes in one piece, as the read buffer has paid for it.
 func (ch *channel) handleBody(piece []byte) error {
 	in := &ch.incoming
-	switch in.missing -= len(piece); {
-	case in.missing < 0:
-		return amqpwire.Errorf(amqpwire.FrameError, "content body is %d bytes longer than its header says", -in.missing)
-	case in.missing > 0:
-		more := len(in.command) + len(piece) - in.held
-		if err := ch.conn.hold(more); err != nil {
+	switch {
+	case len(piece) > in.missing:
+		return amqpwire.Errorf(amqpwire.FrameError, "content body is %d bytes longer than its header says", len(piece)-in.missing)
+	case in.head != nil && len(piece) == in.missing:
+		return ch.finishMessage(ch.stage(in.head, piece))
+	case in.head != nil:
+		if err := ch.reserveMessage(); err != nil {
 			return err
 		}
-		in.held += more
-		in.command = append(buffers.Grow(in.command, len(piece)), piece...)
+	}
+	in.parcel.Commands = append(in.parcel.Commands, piece...)
+	if in.missing -= len(piece); in.missing > 0 {
 		return nil
 	}
-	ch.conn.heldBytes, in.held = ch.conn.heldBytes-in.held, 0
-	err := ch.stage(in.command, piece)
+	ch.conn.heldBytes -= in.room.size
+	parcel, room := in.parcel, in.room
+	in.parcel, in.room = replica.Parcel{}, reservation{}
+	defer ch.conn.room.release(&room)
+	if len(parcel.Commands) > largeMessage {
+		return ch.finishMessage(ch.stageParcel(parcel, &room))
+	}
+	defer parcel.Discard()
+	return ch.finishMessage(ch.stage(parcel.Commands, nil))
+}
+
+// reserveMessage waits for room for the whole of a message, so that one that is begun can be finished.
+func (ch *channel) reserveMessage() (err error) {
+	c, in := ch.conn, &ch.incoming
+	size := len(in.head) + in.missing
+	cost := replica.ParcelCost(size)
+	if err := c.hold(cost); err != nil {
+		return err
+	}
+	if in.room, err = c.reserve(c.server.shareFor(size), cost); err != nil {
+		c.heldBytes -= cost
+		return err
+	}
+	in.parcel = replica.NewParcel(size)
+	in.parcel.Commands = append(in.parcel.Commands, in.head...)
+	ch.dropHead()
+	return nil
+}
+
+// finishMessage follows the staging of a message, and passes on how that went.
+func (ch *channel) finishMessage(staged error) error {
 	ch.endContent()
-	return err
+	return staged
+}
+
+func (ch *channel) dropHead() {
+	c, in := ch.conn, &ch.incoming
+	c.headBytes -= cap(in.head)
+	if c.spareHead == nil && cap(in.head) <= usualHead {
+		c.spareHead = in.head[:0]
+	} else {
+		buffers.Release(in.head)
+	}
+	in.head = nil
 }
 
 func (ch *channel) endContent() {
@@ -145,10 +203,12 @@ func (ch *channel) endContent() {
 		return
 	}
 	c.awaited.messages--
-	c.heldBytes -= in.held
-	in.awaits, in.held = 0, 0
-	if cap(in.command) > maxKeptHead {
-		buffers.Release(in.command)
-		in.command = nil
+	in.awaits = 0
+	ch.dropHead()
+	if in.room.size > 0 {
+		c.heldBytes -= in.room.size
+		c.room.release(&in.room)
+		in.parcel.Discard()
+		in.parcel = replica.Parcel{}
 	}
 }

@@ -14,17 +14,55 @@ import (
 // nextFrame returns the next frame. Commands gather for as long as frames are at hand, and are
 // submitted together before the socket is read again, or once they would fill a batch.
 func (c *connection) nextFrame() (amqpwire.Frame, error) {
-	if !c.frames.Ready() || c.published && len(c.commands) > c.source.BatchBytes() {
-		c.submit()
-		if err := cmp.Or(c.awaitRoom(), c.awaited.check(), c.readUntil(c.readDeadline())); err != nil {
+	if c.published && len(c.commands) > c.source.BatchBytes() {
+		if err := c.pause(); err != nil {
 			return amqpwire.Frame{}, err
 		}
 	}
-	frame, err := c.frames.Next()
-	if err != nil {
-		return frame, cmp.Or(c.awaited.check(), err)
+	for {
+		frame, ok, err := c.inlet.next()
+		if ok || err != nil {
+			return frame, err
+		}
+		if err := c.pause(); err != nil {
+			return frame, err
+		}
+		if err := cmp.Or(c.fitReadBuffer(), c.awaited.check(), c.readUntil(c.readDeadline())); err != nil {
+			return frame, err
+		}
+		if err := c.read(); err != nil {
+			return frame, cmp.Or(c.awaited.check(), err)
+		}
 	}
-	return frame, nil
+}
+
+// pause submits what has gathered, and waits until there is room for more.
+func (c *connection) pause() error {
+	c.submit()
+	return c.awaitRoom()
+}
+
+// readFrame is nextFrame for the handshake and the farewell, which set their own deadlines.
+func (c *connection) readFrame() (amqpwire.Frame, error) {
+	for {
+		frame, ok, err := c.inlet.next()
+		if ok || err != nil {
+			return frame, err
+		}
+		if err := c.fitReadBuffer(); err != nil {
+			return frame, err
+		}
+		if err := c.read(); err != nil {
+			return frame, err
+		}
+	}
+}
+
+func (c *connection) read() error {
+	c.room.beginWait()
+	n, err := c.inlet.read(c.socket)
+	c.room.endWait(n)
+	return err
 }
 
 // readDeadline allows two missed heartbeats, counted from now so that no time is held against a
@@ -125,6 +163,9 @@ func (c *connection) openChannel(frame amqpwire.Frame, id amqpwire.MethodID) (er
 	case len(c.channels) >= int(c.client.channelMax):
 		return amqpwire.Errorf(amqpwire.NotAllowed,
 			"number of channels opened (%d) has reached the negotiated channel_max (%d)", len(c.channels), c.client.channelMax)
+	}
+	if err := c.claimChannel(); err != nil {
+		return err
 	}
 	ch := c.newChannel(frame.Channel)
 	c.channels[ch.number] = ch

@@ -10,11 +10,11 @@ import (
 	"log/slog"
 	"net"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"warren/amqpwire"
 	"warren/cluster/liblog"
+	"warren/node/allowance"
 	"warren/node/auth"
 	"warren/node/replica"
 )
@@ -24,15 +24,13 @@ type Server struct {
 	Replica        *replica.Replica
 	Auth           *auth.Authenticator
 	MaxMessageSize int
-	MaxUncommitted int64 // Bytes in the open transactions of all clients.
+	Allowance      *allowance.Allowance
 	MaxConnections int
 	MaxLogins      int // Clients that have yet to log in.
 	Logger         *slog.Logger
 	Mistakes       *liblog.Throttle // For those that a client can repeat as fast as it likes.
 
 	door door
-
-	uncommitted atomic.Int64
 }
 
 var errShutdown = amqpwire.Errorf(amqpwire.ConnectionForced, "broker forced connection closure with reason 'shutdown'")

@@ -8,44 +8,43 @@ import (
 	"warren/amqpwire"
 	"warren/fsm"
 	"warren/fsm/command"
+	"warren/node/allowance"
 )
 
-// maxOwedBytes caps the answers that wait for a client which does not read; its connection is not
-// read either past that. Deliveries do not count, since prefetch and the delivery window bound them.
-const maxOwedBytes = 16 << 20
+const (
+	// maxOwedBytes caps the answers that wait for a client which does not read; its connection is not
+	// read either past that. Deliveries do not count, since prefetch and the delivery window bound them.
+	maxOwedBytes = 16 << 20
+	// minOwedBytes is the cap while the node's allowance is used up.
+	minOwedBytes = 16 << 10
 
-// outputSize is roughly what an output costs while it waits.
-const outputSize = 128
-
-// output is an effect to write. With no channel it is a method on channel number Count, or with
-// no Detail either, a heartbeat.
-type output struct {
-	ch *channel
-	fsm.Effect
-}
-
-var outputPool = sync.Pool{New: func() any { return new([]output) }}
+	// chunksPerWrite is about what fills a write with small deliveries.
+	chunksPerWrite = 64
+)
 
 // writer queues a connection's output without ever blocking. A goroutine drains the queue, and
 // ends when it is empty, so that an idle connection holds neither a stack nor a buffer for it.
 type writer struct {
 	encoder encoder // Belongs to the draining goroutine.
 
-	mu        sync.Mutex
-	queue     *[]output // Nil when empty.
-	owed      int
-	roomFreed chan struct{} // Non-nil while the reader waits.
-	draining  bool
-	flushDue  bool
-	stopped   bool
-	drained   sync.WaitGroup
+	mu    sync.Mutex
+	queue outputs
+	// A large message counts as one for as long as it is being returned, which holds back the next.
+	outgoing, largeReturns allowance.Meter
+	roomFreed              chan struct{} // Non-nil while the reader waits.
+	draining               bool
+	flushDue               bool
+	stopped                bool
+	drained                sync.WaitGroup
 
 	heartbeats *time.Timer
 	wrote      bool // Since the last check for a heartbeat.
 }
 
 func newWriter(c *connection) *writer {
-	return &writer{encoder: encoder{conn: c}}
+	w, room := &writer{encoder: encoder{conn: c}}, c.server.Allowance
+	w.outgoing.Share, w.largeReturns.Share, w.encoder.buffer.Share = room.Outgoing, room.LargeMessages, room.Outgoing
+	return w
 }
 
 // tune is called once, before any content is sent.
@@ -73,28 +72,51 @@ func (w *writer) enqueue(ch *channel, effects []fsm.Effect) (needsFlush bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for i := range effects {
-		out := output{ch, effects[i]}
-		if out.Kind == fsm.Return {
+		e := &effects[i]
+		out := output{ch, e.Kind, e.Count, e.Delivery, e.Detail}
+		if e.Kind == fsm.Return {
 			w.loadReturn(&out)
 		}
 		w.push(&out)
-		ch.react(&out.Effect)
+		ch.react(e)
 	}
+	w.charge()
 	needsFlush = !w.flushDue
 	w.flushDue = true
 	return needsFlush
 }
 
-// loadReturn copies a returned message at once, since no queue keeps it from being reclaimed.
+// loadReturn takes a returned message at once, since no queue keeps it from being reclaimed.
 func (w *writer) loadReturn(out *output) {
 	c, m := w.encoder.conn, new(command.Message)
-	if err := c.server.Replica.Load(&out.Delivery, m); err != nil {
+	if err := c.server.Replica.Load(&out.delivery, m); err != nil {
 		c.cancel(internalError(err))
 		w.stopped = true // A confirm without its return would be a lie.
 		return
 	}
-	out.Detail = m.Clone()
-	w.owed += int(out.Delivery.Ref.Size)
+	const fillsItsEntry = 1 << 20
+	if len(m.Body) < fillsItsEntry {
+		m = m.Clone()
+	}
+	out.detail = m
+}
+
+func (w *writer) charge() {
+	w.outgoing.Set(w.queue.load.chunks + w.queue.load.answers)
+	w.largeReturns.Set(w.queue.load.largeReturns)
+}
+
+// holds returns about how much the writer has of a share.
+func (w *writer) holds(share *allowance.Share) int {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	switch share {
+	case w.outgoing.Share:
+		return w.queue.load.chunks + w.queue.load.answers + int(w.encoder.bufferSize.Load())
+	case w.largeReturns.Share:
+		return w.queue.load.largeReturns
+	}
+	return 0
 }
 
 func (w *writer) flush() {
@@ -107,7 +129,7 @@ func (w *writer) flush() {
 func (w *writer) send(channel uint16, method amqpwire.Method) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.push(&output{Effect: fsm.Effect{Count: uint32(channel), Detail: method}})
+	w.push(&output{count: uint32(channel), detail: method})
 	w.start()
 }
 
@@ -115,15 +137,9 @@ func (w *writer) send(channel uint16, method amqpwire.Method) {
 func (w *writer) sendLast(method amqpwire.Method) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.push(&output{Effect: fsm.Effect{Detail: method}})
+	w.push(&output{detail: method})
 	w.start()
 	w.stopped = true
-}
-
-func (w *writer) sendHeartbeat() {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.pushHeartbeat()
 }
 
 func (w *writer) pushHeartbeat() {
@@ -148,7 +164,7 @@ func (w *writer) stop() {
 // awaitRoom blocks while the client is owed too much.
 func (w *writer) awaitRoom(ctx context.Context) error {
 	w.mu.Lock()
-	if w.owed < maxOwedBytes {
+	if !w.owesTooMuch() {
 		w.mu.Unlock()
 		return nil
 	}
@@ -165,43 +181,41 @@ func (w *writer) awaitRoom(ctx context.Context) error {
 	}
 }
 
+func (w *writer) owesTooMuch() bool {
+	owed := w.queue.load.answers + w.queue.load.largeReturns
+	return owed >= maxOwedBytes || owed >= minOwedBytes && w.outgoing.Share.Room() < w.outgoing.Share.Most()/4
+}
+
 func (w *writer) push(out *output) {
-	if w.stopped {
-		return
-	}
-	if w.queue == nil {
-		w.queue = outputPool.Get().(*[]output)
-	}
-	*w.queue = append(*w.queue, *out)
-	if out.Delivery.Consumer == "" {
-		w.owed += outputSize
+	if !w.stopped {
+		w.queue.push(out)
 	}
 }
 
 func (w *writer) start() {
-	if w.queue != nil && !w.draining {
+	if w.queue.first != nil && !w.draining {
 		w.draining = true
 		w.drained.Go(w.drain)
 	}
 }
 
 func (w *writer) drain() {
-	for queue := w.take(); queue != nil; queue = w.take() {
-		w.encoder.write(*queue)
-		clear(*queue)
-		*queue = (*queue)[:0]
-		outputPool.Put(queue)
+	for chunks := w.take(load{}); chunks != nil; chunks = w.take(recycle(chunks)) {
+		w.encoder.write(chunks)
 	}
 }
 
-func (w *writer) take() *[]output {
+// take returns what to write next, once what was taken before has freed its load.
+func (w *writer) take(freed load) *chunk {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	queue := w.queue
-	w.queue, w.owed, w.draining, w.wrote = nil, 0, queue != nil, true
-	if w.roomFreed != nil {
+	w.queue.load.add(freed, -1)
+	w.charge()
+	if w.roomFreed != nil && !w.owesTooMuch() {
 		close(w.roomFreed)
 		w.roomFreed = nil
 	}
-	return queue
+	chunks := w.queue.take(chunksPerWrite)
+	w.draining, w.wrote = chunks != nil, true
+	return chunks
 }

@@ -10,7 +10,7 @@ import (
 
 const (
 	minSizeLog = 9
-	maxSizeLog = 25 // Larger buffers are left to the collector.
+	maxSizeLog = 20 // Larger buffers are left to the collector.
 )
 
 // Each pool holds pointers to the first byte, since a slice in an interface would be allocated.
@@ -27,8 +27,13 @@ func Grow(buf []byte, n int) []byte {
 	return grown
 }
 
+// Size returns the capacity that Grow gives to a new buffer for n bytes.
+func Size(n int) int { return 1 << sizeLogFor(n) }
+
+func sizeLogFor(size int) int { return max(minSizeLog, bits.Len(uint(max(size, 1)-1))) }
+
 func borrow(size int) []byte {
-	sizeLog := max(minSizeLog, bits.Len(uint(size-1)))
+	sizeLog := sizeLogFor(size)
 	if sizeLog <= maxSizeLog {
 		if first, ok := pools[sizeLog].Get().(*byte); ok {
 			return unsafe.Slice(first, 1<<sizeLog)[:0]

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"warren/fsm/command"
-	"warren/node/buffers"
+	"warren/node/allowance"
 )
 
 const (
@@ -28,6 +28,7 @@ type batcher struct {
 	mu           sync.Mutex
 	turns        []*Source // Those with commands waiting, the next to be served first.
 	waitingBytes int
+	largeBytes   int           // The part of waitingBytes that is paid for.
 	roomFreed    chan struct{} // Non-nil while someone waits.
 	sizer        sizer
 	convoy       convoy
@@ -39,17 +40,26 @@ type batcher struct {
 	lastProgress time.Time // When the oldest batch in flight began its current wait.
 	backoff      int       // How often patience has run out since a batch last got anywhere.
 
-	parts [][]byte // Reused by seal.
-	spent [][]byte // Likewise.
+	large  *allowance.Share
+	unpaid int // The memory of what waits or is in flight, and is not paid for from large.
+	meter  allowance.Meter
+	closed bool
+
+	parts [][]byte     // Reused by seal.
+	spent []submission // Likewise.
 }
 
 type sentBatch struct {
 	data []byte
 	at   time.Time // When it was first sent.
+	paid int       // For the large messages in it.
 }
 
-func newBatcher(epoch command.Epoch, format func() uint32, propose func([]byte), committed func(time.Duration)) *batcher {
+func (s sentBatch) unpaid() int { return max(0, len(s.data)-s.paid) }
+
+func newBatcher(epoch command.Epoch, room *allowance.Allowance, format func() uint32, propose func([]byte), committed func(time.Duration)) *batcher {
 	b := &batcher{epoch: epoch, format: format, propose: propose, committed: committed}
+	b.large, b.meter.Share = room.LargeMessages, room.Commands
 	b.sizer.budget.Store(restingBatchBytes)
 	b.departure = time.AfterFunc(maxConvoyWait, func() {
 		b.mu.Lock()
@@ -65,7 +75,7 @@ func newBatcher(epoch command.Epoch, format func() uint32, propose func([]byte),
 func (b *batcher) applied(sequence, partial uint64, entryBytes int, enqueues uint64) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if sequence == b.lastApplied && partial == b.partial {
+	if b.closed || sequence == b.lastApplied && partial == b.partial {
 		return
 	}
 	resumed := b.partial > 0
@@ -94,9 +104,37 @@ func (b *batcher) retire(sequence uint64) {
 		b.committed(latency)
 		b.convoy.committed(latency)
 		b.sizer.committed(latency)
+		b.large.Release(batch.paid)
+		b.unpaid -= batch.unpaid()
 	}
 	b.inFlight = slices.Delete(b.inFlight, 0, int(sequence-b.lastApplied))
 	b.lastApplied, b.lastProgress, b.backoff = sequence, now, 0
+}
+
+// close gives up all that the batcher holds, once its epoch has ended.
+func (b *batcher) close() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, batch := range b.inFlight {
+		b.large.Release(batch.paid)
+	}
+	for _, s := range b.turns {
+		for _, sub := range s.queue {
+			b.large.Release(sub.paid)
+		}
+		s.queue = nil
+	}
+	b.closed, b.inFlight, b.turns, b.unpaid = true, nil, nil, 0
+	b.meter.Set(0)
+}
+
+// count notes that a submission begins to wait, or with a sign of -1, that it has ceased to.
+func (b *batcher) count(sub submission, sign int) {
+	if sub.paid > 0 {
+		b.largeBytes += sign * len(sub.Commands)
+	} else {
+		b.unpaid += sign * cap(sub.Commands)
+	}
 }
 
 // resend proposes the batches in flight again if the oldest has waited for patience, which
@@ -126,13 +164,15 @@ func (b *batcher) send() {
 			b.lastProgress = time.Now()
 		}
 		batch := b.seal(b.lastApplied + uint64(len(b.inFlight)) + 1)
-		b.inFlight = append(b.inFlight, sentBatch{batch, time.Now()})
-		b.propose(batch)
+		b.inFlight = append(b.inFlight, batch)
+		b.unpaid += batch.unpaid()
+		b.propose(batch.data)
 		if b.roomFreed != nil {
 			close(b.roomFreed)
 			b.roomFreed = nil
 		}
 	}
+	b.meter.Set(b.unpaid)
 }
 
 // gathering reports whether the waiting commands are few, and had better wait for more.
@@ -156,20 +196,23 @@ func (b *batcher) gathering() bool {
 	return wait > 0
 }
 
-// seal makes a batch, giving each source in turn an equal share of it.
-func (b *batcher) seal(sequence uint64) []byte {
-	for room := int(b.sizer.budget.Load()); room > 0 && len(b.turns) > 0; {
-		s := b.turns[0]
-		share := min(room, max(minShareBytes, room/len(b.turns)))
-		b.turns[0], b.turns = nil, b.turns[1:]
-		room -= b.take(s, share)
-		if s.bytes > 0 {
-			b.turns = append(b.turns, s)
+// seal makes a batch, giving each source in turn an equal share of it. A lone parcel whose turn
+// comes ends the batch, and is the next.
+func (b *batcher) seal(sequence uint64) sentBatch {
+	batch := sentBatch{at: time.Now()}
+	if first := b.turns[0].queue[0]; first.lone != nil {
+		b.serve(len(first.Commands))
+		batch.data = first.behind(command.EncodeBatch(b.format(), b.epoch, sequence))
+	} else {
+		for room := int(b.sizer.budget.Load()); room > 0 && len(b.turns) > 0 && b.turns[0].queue[0].lone == nil; {
+			room -= b.serve(min(room, max(minShareBytes, room/len(b.turns))))
 		}
+		batch.data = command.EncodeBatch(b.format(), b.epoch, sequence, b.parts...)
 	}
-	batch := command.EncodeBatch(b.format(), b.epoch, sequence, b.parts...)
-	for _, buffer := range b.spent {
-		buffers.Release(buffer)
+	for _, sub := range b.spent {
+		batch.paid += sub.paid
+		b.count(sub, -1)
+		sub.Discard()
 	}
 	clear(b.parts)
 	clear(b.spent)
@@ -177,18 +220,23 @@ func (b *batcher) seal(sequence uint64) []byte {
 	return batch
 }
 
-// take moves a source's commands to b.parts, up to the one that reaches share, and returns their size.
-func (b *batcher) take(s *Source, share int) (size int) {
-	for size < share && len(s.buffers) > 0 {
-		buffer := s.buffers[0]
-		part := command.Prefix(buffer[s.taken:], share-size)
+// serve gives the next source its turn: it moves its commands to b.parts, up to the one that
+// reaches share, and returns their size.
+func (b *batcher) serve(share int) (size int) {
+	s := b.turns[0]
+	for size < share && len(s.queue) > 0 && (size == 0 || s.queue[0].lone == nil) {
+		sub := s.queue[0]
+		part := command.Prefix(sub.Commands[s.taken:], share-size)
 		b.parts, size = append(b.parts, part), size+len(part)
-		if s.taken += len(part); s.taken == len(buffer) {
-			b.spent = append(b.spent, buffer)
-			s.buffers[0], s.buffers, s.taken = nil, s.buffers[1:], 0
+		if s.taken += len(part); s.taken == len(sub.Commands) {
+			b.spent = append(b.spent, sub)
+			s.queue[0], s.queue, s.taken = submission{}, s.queue[1:], 0
 		}
 	}
 	s.bytes -= size
 	b.waitingBytes -= size
+	if b.turns[0], b.turns = nil, b.turns[1:]; s.bytes > 0 {
+		b.turns = append(b.turns, s)
+	}
 	return size
 }

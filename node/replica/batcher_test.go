@@ -8,18 +8,20 @@ import (
 	"time"
 
 	"warren/fsm/command"
+	"warren/node/allowance"
 )
 
 // recorder stands in for the group.
 type recorder struct {
 	t       *testing.T
+	room    *allowance.Allowance
 	batcher *batcher
 	batches []command.Proposal
 }
 
 func newRecorder(t *testing.T) *recorder {
-	r := &recorder{t: t}
-	r.batcher = newBatcher(7, func() uint32 { return 1 }, func(encoded []byte) {
+	r := &recorder{t: t, room: allowance.New(100 << 20)}
+	r.batcher = newBatcher(7, r.room, func() uint32 { return 1 }, func(encoded []byte) {
 		batch, err := command.ParseProposal(encoded)
 		if err != nil {
 			t.Fatal(err)

@@ -115,7 +115,7 @@ func (r *Replica) openEpoch(ctx context.Context) (*Session, error) {
 			open.MaxVersion = r.maxVersion(m.Features().Version)
 			if _, live := m.Epoch(command.Epoch(open.Epoch)); live {
 				// Stored under the lock, so that Apply cannot miss the end of this epoch.
-				session = newSession(command.Epoch(open.Epoch), r.version.Load, r.group.Propose, r.config.Committed)
+				session = newSession(command.Epoch(open.Epoch), r.config.Allowance, r.version.Load, r.group.Propose, r.config.Committed)
 				if r.session.Swap(session) == nil {
 					close(r.started)
 				}

@@ -17,6 +17,7 @@ import (
 	"warren/fsm/access"
 	"warren/fsm/command"
 	"warren/fsm/feature"
+	"warren/node/allowance"
 	"warren/proto/commandpb"
 )
 
@@ -29,6 +30,7 @@ type Config struct {
 	Founding func() (*commandpb.Founding, error)
 	// Committed is told how long each of this node's batches took. It must be quick.
 	Committed func(latency time.Duration)
+	Allowance *allowance.Allowance
 	Peers     *Peers
 	Logger    *slog.Logger
 }

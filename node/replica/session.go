@@ -8,6 +8,7 @@ import (
 
 	"warren/fsm"
 	"warren/fsm/command"
+	"warren/node/allowance"
 )
 
 // Receiver takes the effects addressed to one handle. Apply calls it, so it must not block.
@@ -34,13 +35,14 @@ type Session struct {
 	unflushed []Receiver // Reused by dispatch.
 }
 
-func newSession(epoch command.Epoch, format func() uint32, propose func([]byte), committed func(time.Duration)) *Session {
+func newSession(epoch command.Epoch, room *allowance.Allowance, format func() uint32, propose func([]byte), committed func(time.Duration)) *Session {
 	s := &Session{
 		epoch:     epoch,
-		batches:   newBatcher(epoch, format, propose, committed),
+		batches:   newBatcher(epoch, room, format, propose, committed),
 		receivers: map[command.Handle]Receiver{},
 	}
 	s.ctx, s.end = context.WithCancelCause(context.Background())
+	context.AfterFunc(s.ctx, s.batches.close)
 	s.own = s.NewSource()
 	return s
 }

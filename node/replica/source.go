@@ -14,17 +14,30 @@ type Source struct {
 	batcher *batcher
 
 	// Guarded by batcher.mu.
-	buffers [][]byte
-	taken   int // Bytes of buffers[0] that are in a batch already.
-	bytes   int
-	habit   habit
+	queue []submission
+	taken int // Bytes of queue[0] that are in a batch already.
+	bytes int
+	habit habit
+}
+
+type submission struct {
+	Parcel
+	paid int // From the share for large messages. If zero, the batcher pays.
 }
 
 // Submit queues encoded commands, and takes over their buffer. It never blocks.
-func (s *Source) Submit(commands []byte) { s.submit(commands, false) }
+func (s *Source) Submit(commands []byte) {
+	s.submit(submission{Parcel: Parcel{Commands: commands}}, false)
+}
 
 // Relay is Submit for what the source's client has sent.
-func (s *Source) Relay(commands []byte) { s.submit(commands, true) }
+func (s *Source) Relay(commands []byte) {
+	s.submit(submission{Parcel: Parcel{Commands: commands}}, true)
+}
+
+// RelayParcel is Relay for a parcel. It takes over paid bytes of the share for large messages,
+// and releases them once the parcel is applied.
+func (s *Source) RelayParcel(p Parcel, paid int) { s.submit(submission{p, paid}, true) }
 
 // Answered notes that the source's client is being sent something, to which it may react.
 func (s *Source) Answered() {
@@ -35,22 +48,27 @@ func (s *Source) Answered() {
 	b.convoy.answered(&s.habit)
 }
 
-func (s *Source) submit(commands []byte, fromClient bool) {
-	if len(commands) == 0 {
+func (s *Source) submit(sub submission, fromClient bool) {
+	if len(sub.Commands) == 0 {
 		return
 	}
 	b := s.batcher
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	if b.closed {
+		b.large.Release(sub.paid)
+		return
+	}
 	if fromClient {
 		b.convoy.returned(&s.habit)
 	}
 	if s.bytes == 0 {
 		b.turns = append(b.turns, s)
 	}
-	s.buffers = append(s.buffers, commands)
-	s.bytes += len(commands)
-	b.waitingBytes += len(commands)
+	s.queue = append(s.queue, sub)
+	s.bytes += len(sub.Commands)
+	b.waitingBytes += len(sub.Commands)
+	b.count(sub, 1)
 	b.send()
 }
 
@@ -58,7 +76,7 @@ func (s *Source) submit(commands []byte, fromClient bool) {
 func (s *Source) BatchBytes() int { return int(s.batcher.sizer.budget.Load()) }
 
 // Wait blocks while too many of the source's commands wait for a batch. For a publisher it also
-// blocks while too many of the whole node's do.
+// blocks while too many of the whole node's do. With the node's allowance used up, any are too many.
 func (s *Source) Wait(ctx context.Context, publisher bool) error {
 	for {
 		freed := s.lackOfRoom(publisher)
@@ -80,7 +98,8 @@ func (s *Source) lackOfRoom(publisher bool) <-chan struct{} {
 	defer b.mu.Unlock()
 	// An alarm cannot stop what waits here, so publishers may have less waiting when it fans out widely.
 	own, all := min(maxSourceBytes, 4*s.BatchBytes()), min(maxWaitingBytes, 32*s.BatchBytes())
-	if publisher && s.bytes < own && b.waitingBytes < all || !publisher && s.bytes < maxSourceBytes {
+	within := publisher && s.bytes < own && b.waitingBytes-b.largeBytes < all || !publisher && s.bytes < maxSourceBytes
+	if within && (s.bytes == 0 || b.meter.Share.Room() > 0) {
 		return nil
 	}
 	if b.roomFreed == nil {

@@ -7,14 +7,27 @@ type Sockets struct {
 	PerHTTPPort int
 }
 
+// Sockets that have not logged in take nothing from the allowance, so that strangers cannot use it
+// up. Instead there is one of each kind for so many of its bytes.
+const (
+	bytesPerLogin      = 256 << 10
+	bytesPerHTTPSocket = 512 << 10
+	minSockets         = 32
+)
+
 // SocketLimits shares out the process's file descriptors. It keeps some back from clients, since
 // a node that cannot open a file for its log must stop.
-func SocketLimits() Sockets {
+func SocketLimits(limits Limits) Sockets {
 	share := func(percent, most uint64) int {
 		if files := FileLimit(); files != 0 {
 			most = max(1, min(most, min(files, 1<<32)*percent/100))
 		}
 		return int(most)
 	}
-	return Sockets{Connections: share(65, 100_000), Logins: share(5, 2048), PerHTTPPort: share(4, 2048)}
+	affordable := func(each int64) uint64 { return uint64(min(max(minSockets, limits.InFlight()/each), 2048)) }
+	return Sockets{
+		Connections: share(65, 100_000),
+		Logins:      share(5, affordable(bytesPerLogin)),
+		PerHTTPPort: share(4, affordable(bytesPerHTTPSocket)),
+	}
 }

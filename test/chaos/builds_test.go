@@ -26,12 +26,12 @@ var sabotages = []struct {
 }{
 	{"confirm-before-commit", []harness.Patch{{
 		File: "node/amqp/publish.go",
-		Old:  "err := ch.stage(in.command, piece)",
-		New:  "err := ch.stage(in.command, piece); ch.confirmEarly()",
+		Old:  "return staged",
+		New:  "ch.confirmEarly(); return staged",
 	}, {
 		File: "node/amqp/encoder.go",
 		Old:  "case fsm.Confirm:",
-		New:  "case fsm.Confirm: if out.Detail == nil { break }",
+		New:  "case fsm.Confirm: if out.detail == nil { break }",
 	}, {
 		File: "node/amqp/early.go",
 		New: `package amqp
