@@ -78,7 +78,7 @@ func Run(ctx context.Context, config Config) (err error) {
 	}
 	n.replica = replica.New(group, replica.Config{
 		NodeName: config.Cluster.Name, Founding: config.founding, Committed: n.metrics.Committed, Peers: peers, Logger: config.Logger,
-		HoldFormat: config.HoldFormat, Allowance: n.allowance,
+		DataDir: config.Cluster.DataDir, HoldFormat: config.HoldFormat, Allowance: n.allowance,
 	})
 	n.auth = auth.New(n.replica.Access, config.Logger)
 	n.service = n.newService()

@@ -71,6 +71,11 @@ func checkLocalAlarms(r *request) (any, error) {
 	return alarmVerdict(r.service.NodeName(), usage.MemoryAlarm, usage.DiskAlarm)
 }
 
+func checkReplicas(r *request) (any, error) {
+	members := r.service.Report().DiffersFrom
+	return verdict(unless(len(members) == 0, "this node's state differs from that of other members"), findings{"differs_from": members})
+}
+
 // checkQuorum fails if stopping this node would leave the others without a majority.
 func checkQuorum(r *request) (any, error) {
 	var voters, others int

@@ -37,7 +37,7 @@ func exchangeTypes() []map[string]any {
 }
 
 func getOverview(r *request) (any, error) {
-	o := r.Overview()
+	o, format := r.Overview(), r.service.Format()
 	nodes, _ := r.Nodes(r.ctx()) // Only a monitor is told of listeners.
 	stats := r.messageStats(&o.Meter, o.Rates, channelCounters)
 	if stats == nil {
@@ -65,6 +65,9 @@ func getOverview(r *request) (any, error) {
 		"exchange_types":                exchangeTypes(),
 		"listeners":                     listenersOf(nodes),
 		"contexts":                      []any{},
+
+		"format_version":      format.Version,
+		"format_held_back_by": format.HeldBackBy,
 
 		"message_stats": stats,
 		"queue_totals":  r.lengths(&o.Meter, o.Rates),

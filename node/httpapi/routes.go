@@ -40,6 +40,7 @@ var healthRoutes = []route{
 	onLocal("GET health/checks/metadata-store/initialized/with-data", checkReady),
 	onLocal("GET health/checks/node-is-quorum-critical", checkQuorum),
 	onLocal("GET health/checks/node-is-mirror-sync-critical", checkQuorum),
+	onLocal("GET health/checks/replicas-agree", checkReplicas),
 	onLocal("GET health/checks/port-listener/{port}", checkPort),
 	onLocal("GET health/checks/protocol-listener/{protocols}", checkProtocols),
 	onLocal("GET health/checks/certificate-expiration/{within}/{unit}", checkCertificate),

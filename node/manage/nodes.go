@@ -14,6 +14,7 @@ import (
 
 	"warren/cluster"
 	"warren/fsm"
+	"warren/fsm/feature"
 	"warren/fsm/refusal"
 	"warren/node/resources"
 	"warren/node/version"
@@ -37,6 +38,10 @@ type Report struct {
 	DataBytes         int64 // The size of its data directory.
 	Listeners         []Listener
 	CertificateExpiry time.Time // Zero without TLS.
+
+	SupportedFormat uint32   // The highest that its build has.
+	HoldsFormat     bool     // It runs with --hold-format.
+	DiffersFrom     []string // The members whose state differs from its own.
 
 	PID, Processors      int
 	Goroutines, Runnable int
@@ -82,6 +87,9 @@ func (s *Service) Report() Report {
 		DataBytes:         s.replica.Group().Status().DiskBytes,
 		Listeners:         s.config.Listeners,
 		CertificateExpiry: s.config.CertificateExpiry(),
+		SupportedFormat:   feature.Latest,
+		HoldsFormat:       s.replica.HoldsFormat(),
+		DiffersFrom:       s.replica.DiffersFrom(),
 		PID:               os.Getpid(),
 		Processors:        runtime.GOMAXPROCS(0),
 		Goroutines:        runtime.NumGoroutine(),
@@ -121,7 +129,7 @@ func (a *Actor) Nodes(ctx context.Context) ([]Node, error) {
 	for i, m := range members {
 		nodes[i].Member = m
 		asking.Go(func() {
-			var report Report
+			report := Report{SupportedFormat: feature.Oldest, DiffersFrom: []string{}} // The first release says neither.
 			if answer, err := a.service.replica.Ask(ctx, m.ID, reportTopic, nil); err == nil && json.Unmarshal(answer, &report) == nil {
 				nodes[i].Report = &report
 			}

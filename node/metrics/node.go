@@ -1,8 +1,9 @@
 package metrics
 
 import (
+	"slices"
+
 	"warren/cluster"
-	"warren/fsm"
 	"warren/node/manage"
 	"warren/node/replica"
 	"warren/node/version"
@@ -12,11 +13,11 @@ func (s sink) node(name string, report manage.Report, r *replica.Replica) {
 	s.gauge("rabbitmq_identity_info", "The names of this node and its cluster.", 1,
 		"rabbitmq_node", name, "rabbitmq_cluster", r.Access().ClusterName())
 	s.gauge("warren_build_info", "This node's version.", 1, "version", version.Version)
-	var format uint32
-	r.View(func(m *fsm.Machine) { format = m.Features().Version })
-	s.gauge("warren_format_version", "The data format in use, which rises once every member supports a newer one.", float64(format))
 	s.flag("warren_ready", "1 if this node can serve clients.", report.Ready)
 	s.flag("warren_publishers_blocked", "1 if any node's alarm blocks publishers.", r.Alarm() != nil)
+	s.gauge("warren_format_supported", "The highest data format that this node's build has.", float64(report.SupportedFormat))
+	s.gauge("warren_differing_replicas", "Members whose state has been found to differ from this node's.", float64(len(report.DiffersFrom)))
+	s.counter("warren_digests_compared_total", "Digests of other members' state that this node has compared with its own.", r.DigestsCompared())
 
 	s.flag("rabbitmq_alarms_memory_used_watermark", "1 if this node is low on memory.", report.MemoryAlarm)
 	s.gauge("warren_memory_live_bytes", "Memory in use, without garbage: what the alarm goes by.", float64(report.MemoryLive))
@@ -30,6 +31,14 @@ func (s sink) node(name string, report manage.Report, r *replica.Replica) {
 	if !report.CertificateExpiry.IsZero() {
 		s.gauge("warren_tls_certificate_expiry_timestamp_seconds", "When the certificate that clients see expires.",
 			float64(report.CertificateExpiry.Unix()))
+	}
+}
+
+func (s sink) format(f manage.Format) {
+	s.gauge("warren_format_version", "The data format in use, which rises once every member supports a newer one.", float64(f.Version))
+	for name, allowed := range f.Allowed {
+		s.gauge("warren_member_format_allowed", "The highest data format that the member allows, or 0 while it is down.", float64(allowed), "member", name)
+		s.flag("warren_member_holds_format_back", "1 if the member keeps the data format from rising.", slices.Contains(f.HeldBackBy, name), "member", name)
 	}
 }
 

@@ -11,6 +11,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"warren/cluster"
 	"warren/cluster/wake"
 	"warren/fsm"
@@ -24,6 +26,7 @@ import (
 // Config is what a Replica needs beside its group.
 type Config struct {
 	NodeName string
+	DataDir  string
 	// HoldFormat keeps the cluster at its version for as long as this node is a member.
 	HoldFormat bool
 	// Founding is called only if this node is the one to found a new cluster.
@@ -57,6 +60,8 @@ type Replica struct {
 
 	epochOpened   wake.Signal // Some node's epoch.
 	deadlineMoved wake.Signal
+
+	comparer comparer
 }
 
 // New returns a replica of the empty state. Start must follow.
@@ -68,25 +73,32 @@ func New(group *cluster.Group, config Config) *Replica {
 		started:       make(chan struct{}),
 		epochOpened:   wake.New(),
 		deadlineMoved: wake.New(),
+		comparer:      comparer{excerpts: make(chan excerpt, 1), outvoted: make(chan verdict, 1)},
 	}
 	r.publishState()
 	config.Peers.Answer(servedTopic, r.answerServed)
 	config.Peers.Answer(versionTopic, r.answerVersion)
+	config.Peers.Answer(digestTopic, r.answerDigest)
 	return r
 }
 
 // Start loads the stored state and joins the group.
-func (r *Replica) Start() error { return r.group.Start(applier{r}) }
+func (r *Replica) Start() error {
+	if err := r.refuseIfDiverged(); err != nil {
+		return err
+	}
+	return r.group.Start(applier{r})
+}
 
-// Run keeps an epoch open, and does the leader's duties while this node leads, until ctx ends.
+// Run keeps an epoch open, and does the leader's duties while this node leads, until ctx ends
+// or the replica turns out to differ from a majority's.
 func (r *Replica) Run(ctx context.Context) error {
-	ctx, cancel := context.WithCancel(ctx)
-	var duties sync.WaitGroup
-	defer duties.Wait()
-	defer cancel()
-	duties.Go(func() { r.lead(ctx) })
-	duties.Go(func() { r.raiseVersion(ctx) })
-	return r.keepEpoch(ctx)
+	duties, ctx := errgroup.WithContext(ctx)
+	duties.Go(func() error { r.lead(ctx); return nil })
+	duties.Go(func() error { r.raiseVersion(ctx); return nil })
+	duties.Go(func() error { return r.compareStates(ctx) })
+	duties.Go(func() error { return r.keepEpoch(ctx) })
+	return duties.Wait()
 }
 
 // View calls read with the machine, which it must neither change nor keep. Apply waits
@@ -146,7 +158,7 @@ func (r applier) Apply(entry cluster.Entry) error {
 			session.end(errEpochEnded)
 		}
 	}
-	r.logNotices(effects)
+	r.heedNotices(effects)
 	if r.machine.Openings() != openings {
 		r.epochOpened.Raise()
 	}
@@ -174,11 +186,14 @@ func (r applier) applyProposals(entry cluster.Entry) (effects []fsm.Effect, err 
 	return effects, nil
 }
 
-// logNotices logs on the leader only, and not while it replays its log at start.
-func (r applier) logNotices(effects []fsm.Effect) {
+// heedNotices logs on the leader only, and not while it replays its log at start.
+func (r applier) heedNotices(effects []fsm.Effect) {
 	for i := range effects {
 		if effects[i].Kind != fsm.Notice {
 			continue
+		}
+		if part, ok := effects[i].Detail.(*commandpb.Compare); ok {
+			r.takeExcerpt(part)
 		}
 		if p, ok := effects[i].Detail.(*fsm.Parked); ok && r.session.Load() != nil && r.group.Status().Leading {
 			r.config.Logger.Warn("a queue has parked its first message",

@@ -13,9 +13,10 @@ import (
 
 const versionTopic = "version"
 
-// MaxVersion returns the highest version that this node lets the cluster run.
-func (r *Replica) MaxVersion() uint32 { return r.maxVersion(r.version.Load()) }
+// HoldsFormat reports whether this node keeps the cluster's version from rising.
+func (r *Replica) HoldsFormat() bool { return r.config.HoldFormat }
 
+// maxVersion returns the highest version that this node lets the cluster run.
 func (r *Replica) maxVersion(current uint32) uint32 {
 	if r.config.HoldFormat {
 		return current
@@ -23,7 +24,7 @@ func (r *Replica) maxVersion(current uint32) uint32 {
 	return feature.Latest
 }
 
-func (r *Replica) answerVersion([]byte) []byte { return []byte{byte(r.MaxVersion())} }
+func (r *Replica) answerVersion([]byte) []byte { return []byte{byte(r.maxVersion(r.version.Load()))} }
 
 // askVersion returns the highest version that the processes of all members allow just now.
 func (r *Replica) askVersion(ctx context.Context, members []cluster.Member) uint32 {
@@ -37,7 +38,7 @@ func (r *Replica) askVersion(ctx context.Context, members []cluster.Member) uint
 	if !slices.EqualFunc(members, r.group.Status().Members, sameNode) {
 		return feature.Oldest // A newcomer has not been asked.
 	}
-	return slices.Min(append(versions, r.MaxVersion()))
+	return slices.Min(append(versions, feature.Latest))
 }
 
 // raiseVersion raises the machine's version as far as every member allows, whenever this node
@@ -45,14 +46,14 @@ func (r *Replica) askVersion(ctx context.Context, members []cluster.Member) uint
 func (r *Replica) raiseVersion(ctx context.Context) {
 	poll := time.NewTicker(pollInterval)
 	defer poll.Stop()
-	for r.version.Load() < r.MaxVersion() {
+	for r.version.Load() < feature.Latest && !r.config.HoldFormat {
 		select {
 		case <-poll.C:
 		case <-ctx.Done():
 			return
 		}
 		status := r.group.Status()
-		if !status.Leading || r.announcedVersion(status.Members) <= r.version.Load() {
+		if !status.Leading || r.heldBack(status.Members) {
 			continue
 		}
 		// An epoch outlives its process for a while, and the next one may be of an older build.
@@ -63,20 +64,21 @@ func (r *Replica) raiseVersion(ctx context.Context) {
 	}
 }
 
-// announcedVersion returns the highest version that the epochs of all members allow, or zero if
-// one has no epoch.
-func (r *Replica) announcedVersion(members []cluster.Member) uint32 {
+// heldBack reports whether some member has no epoch, or one that allows no higher version.
+func (r *Replica) heldBack(members []cluster.Member) bool {
+	announced := r.AnnouncedVersions()
+	return slices.ContainsFunc(members, func(m cluster.Member) bool { return announced[m.ID] <= r.version.Load() })
+}
+
+// AnnouncedVersions returns the highest version that each node with an epoch allows, by its ID.
+func (r *Replica) AnnouncedVersions() map[string]uint32 {
 	announced := map[string]uint32{}
 	r.View(func(m *fsm.Machine) {
 		for _, epoch := range m.Epochs() {
 			announced[epoch.NodeID] = epoch.MaxVersion
 		}
 	})
-	version := uint32(feature.Latest)
-	for _, member := range members {
-		version = min(version, announced[member.ID])
-	}
-	return version
+	return announced
 }
 
 // noteVersion tells the log of a rise, unless the node is only catching up with it.

@@ -70,10 +70,21 @@ func TestOneFounderHoldsTheFormatUntilItIsRemoved(t *testing.T) {
 	first, holder := cluster.Nodes[0], cluster.Nodes[2]
 	holder.Args = holdFormat
 	cluster.Start()
+	harness.Eventually(t, "the status to name the holder", func() error {
+		return differs(strings.Contains(status(t, first), "1, held back by n3\n"), true)
+	})
+	contains(t, status(t, first), "up to 2\n", "up to 2, with --hold-format\n")
+	for sample, want := range map[string]float64{
+		`warren_member_format_allowed{member="n2"}`: 2, `warren_member_holds_format_back{member="n2"}`: 0,
+		`warren_member_format_allowed{member="n3"}`: 1, `warren_member_holds_format_back{member="n3"}`: 1,
+	} {
+		awaitMetric(t, first, sample, want)
+	}
 	holder.Kill()
-	awaitMetric(t, first, `warren_member_up{member="n3"}`, 0)
+	awaitMetric(t, first, `warren_member_format_allowed{member="n3"}`, 0)
 	must(t, differs(metric(t, first, formatMetric), 1))
 
 	warren(t, "cluster", "remove", holder.Name, "--url", "http://guest:guest@"+first.HTTPAddr)
 	awaitMetric(t, first, formatMetric, 2)
+	must(t, differs(strings.Contains(status(t, first), "held back"), false))
 }

@@ -41,9 +41,14 @@ func overviewRows(overview object) [][]any {
 	rate := func(name string) string {
 		return humanize.CommafWithDigits(number(overview, "message_stats."+name+"_details.rate"), 1)
 	}
+	format := at("format_version")
+	if holders := names(overview, "format_held_back_by"); holders != "" {
+		format += ", held back by " + holders
+	}
 	return [][]any{
 		{"Cluster", at("cluster_name")},
 		{"Answered by", fmt.Sprintf("%s, %s %s", at("node"), at("product_name"), at("product_version"))},
+		{"Format", format},
 		{"Connections", fmt.Sprintf("%s (channels %s, consumers %s)",
 			at("object_totals.connections"), at("object_totals.channels"), at("object_totals.consumers"))},
 		{"Queues", at("object_totals.queues")},
@@ -54,17 +59,40 @@ func overviewRows(overview object) [][]any {
 }
 
 func nodeRows(nodes []object) [][]any {
-	rows := [][]any{{}, {"NODE", "STATE", "ROLE", "UPTIME", "MEMORY", "DISK FREE"}}
+	rows := [][]any{{}, {"NODE", "STATE", "ROLE", "UPTIME", "MEMORY", "DISK FREE", "FORMATS"}}
 	for _, node := range nodes {
 		if node["running"] != true {
-			rows = append(rows, []any{node["name"], "down", nil, nil, nil, nil})
+			rows = append(rows, []any{node["name"], "down", nil, nil, nil, nil, nil})
 			continue
 		}
 		size := func(name string) string { return humanize.IBytes(uint64(number(node, name))) }
 		uptime := (time.Duration(number(node, "uptime")) * time.Millisecond).Round(time.Second)
-		rows = append(rows, []any{node["name"], nodeState(node), node["role"], uptime, size("mem_used"), size("disk_free")})
+		state := nodeState(node)
+		if others := names(node, "differs_from"); others != "" {
+			state += ", differs from " + others
+		}
+		rows = append(rows, []any{node["name"], state, node["role"], uptime, size("mem_used"), size("disk_free"), nodeFormats(node)})
 	}
 	return rows
+}
+
+// names joins a list of nodes, and returns "" for none.
+func names(o object, key string) string {
+	if list, _ := o[key].([]any); len(list) > 0 {
+		return cell(list)
+	}
+	return ""
+}
+
+func nodeFormats(node object) any {
+	supported, told := node["format_supported"]
+	switch {
+	case !told:
+		return nil
+	case node["hold_format"] == true:
+		return fmt.Sprintf("up to %v, with --hold-format", supported)
+	}
+	return fmt.Sprintf("up to %v", supported)
 }
 
 func nodeState(node object) string {
