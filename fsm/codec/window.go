@@ -69,7 +69,7 @@ func Within[T any](c *Coder, objects Collection[T]) iter.Seq[T] {
 				w.end(outer, collection, i)
 				return
 			}
-			w.at, w.seen = append(outer, collection, uint64(i)), 0
+			w.at, w.seen = append(w.at[:len(outer)], collection, uint64(i)), 0
 			if !yield(object) || w.next != nil {
 				return
 			}

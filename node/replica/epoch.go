@@ -156,7 +156,7 @@ func (r *Replica) proposeOpening(ctx context.Context, open *commandpb.OpenEpoch,
 	}
 	open.Founding = nil
 	if !founded && open.ColdStart {
-		if open.Founding, err = r.founding(ctx, status.Members); err != nil {
+		if open.Founding, err = r.founding(ctx, status.Members); open.Founding == nil {
 			return false, err
 		}
 	}
@@ -164,13 +164,18 @@ func (r *Replica) proposeOpening(ctx context.Context, open *commandpb.OpenEpoch,
 	return true, r.propose(format, &commandpb.Control{Kind: &commandpb.Control_OpenEpoch{OpenEpoch: open}})
 }
 
-// founding describes a new cluster, at the highest version that all its founders allow.
+// founding describes a new cluster, at the highest version that all its founders allow. It returns
+// nil while that is not known.
 func (r *Replica) founding(ctx context.Context, founders []cluster.Member) (*commandpb.Founding, error) {
+	version := r.askVersion(ctx, founders)
+	if version == 0 {
+		return nil, nil
+	}
 	founding, err := r.config.Founding()
 	if err != nil {
 		return nil, err
 	}
-	if version := r.askVersion(ctx, founders); version > feature.Oldest {
+	if version > feature.Oldest { // The first release has no such field.
 		founding.Version = version
 	}
 	return founding, nil

@@ -26,17 +26,21 @@ func (r *Replica) maxVersion(current uint32) uint32 {
 
 func (r *Replica) answerVersion([]byte) []byte { return []byte{byte(r.maxVersion(r.version.Load()))} }
 
-// askVersion returns the highest version that the processes of all members allow just now.
+// askVersion returns the highest version that the processes of all members allow just now, or
+// zero if one that is alive has not said.
 func (r *Replica) askVersion(ctx context.Context, members []cluster.Member) uint32 {
-	versions := askAll(ctx, r, members, versionTopic, nil, func(_ cluster.Member, answer []byte, err error) uint32 {
-		if err != nil || len(answer) == 0 { // The first release does not know the topic.
+	versions := askAll(ctx, r, members, versionTopic, nil, func(m cluster.Member, answer []byte, err error) uint32 {
+		switch {
+		case err != nil && m.Health == cluster.Alive:
+			return 0
+		case len(answer) == 0: // It is down, or of the first release, which does not know the topic.
 			return feature.Oldest
 		}
 		return uint32(answer[0])
 	})
 	sameNode := func(a, b cluster.Member) bool { return a.ID == b.ID }
 	if !slices.EqualFunc(members, r.group.Status().Members, sameNode) {
-		return feature.Oldest // A newcomer has not been asked.
+		return 0 // A newcomer has not been asked.
 	}
 	return slices.Min(append(versions, feature.Latest))
 }

@@ -48,6 +48,7 @@ func sabotageFile(n *harness.Node) string { return n.DataDir + ".sabotage" }
 
 // corrupt takes effect at the next comparison, which any request brings about.
 func corrupt(t *testing.T, node *harness.Node, way string) {
+	api(t, node, "GET", "/api/overview", "") // It waits until the node has what is to be corrupted.
 	must(t, os.WriteFile(sabotageFile(node), []byte(way), 0o600))
 	_, _, _ = node.Request("GET", "/api/overview", "") // The node may stop before it answers.
 }

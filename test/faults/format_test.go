@@ -88,3 +88,23 @@ func TestOneFounderHoldsTheFormatUntilItIsRemoved(t *testing.T) {
 	awaitMetric(t, first, formatMetric, 2)
 	must(t, differs(strings.Contains(status(t, first), "held back"), false))
 }
+
+// A node's epoch outlives its process for a moment, and says nothing of the build that comes next.
+func TestAnEpochAloneDoesNotRaiseTheFormat(t *testing.T) {
+	needsUnix(t)
+	t.Parallel()
+	cluster := harness.New(t, harness.Config{Size: 5})
+	holder := cluster.Nodes[4]
+	holder.Args = holdFormat
+	cluster.Start()
+	gone := cluster.Followers()[0]
+	gone.Freeze()
+	must(t, differs(holder.Terminate(), 0))
+	holder.Args = nil
+	holder.Restart()
+	awaitMetric(t, holder, `warren_member_format_allowed{member="`+gone.Name+`"}`, 0)
+	must(t, differs(metric(t, holder, formatMetric), 1))
+
+	gone.Thaw()
+	awaitMetric(t, holder, formatMetric, 2)
+}
