@@ -15,7 +15,7 @@ import (
 
 // put creates or replaces all of d or, if an entry is refused, nothing.
 func (m *Machine) put(d *adminpb.Definitions) error {
-	rules, err := m.access.Put(d)
+	rules, err := m.access.Put(d, m.features)
 	if err != nil {
 		return err
 	}

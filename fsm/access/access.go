@@ -1,14 +1,13 @@
 // Package access holds who may do what: virtual hosts, users, permissions and limits.
 //
 // A State never changes, so any goroutine may read one, and its address is a valid key for
-// caching what it answered.
+// caching what it answered. A changed one shares with it all that the change did not touch.
 package access
 
 import (
 	"encoding/json"
 	"slices"
 
-	"warren/fsm/pattern"
 	"warren/proto/adminpb"
 )
 
@@ -51,37 +50,21 @@ const guest = "guest"
 // State is everything that governs access. The zero State is empty and usable. What its
 // methods return must not be changed.
 type State struct {
-	vhosts      map[string]*adminpb.VHost
-	users       map[string]*adminpb.User
-	grants      map[grantKey]*grant
-	topicGrants map[topicKey]*topicGrant
-	vhostLimits map[limitKey]*adminpb.Limit
-	userLimits  map[limitKey]*adminpb.Limit
-	parameters  map[string]*adminpb.GlobalParameter
+	vhosts      table[*adminpb.VHost]
+	users       table[*adminpb.User]
+	grants      grants[*adminpb.Permission]
+	topicGrants grants[*adminpb.TopicPermission]
+	vhostLimits table[*adminpb.Limit]
+	userLimits  table[*adminpb.Limit]
+	parameters  table[*adminpb.GlobalParameter]
 	cookieKey   []byte
 	remoteGuest bool
-	memory      int64
 }
 
-type (
-	grantKey struct{ user, vhost string }
-	topicKey struct{ user, vhost, exchange string }
-	limitKey struct{ owner, name string }
-
-	patterns [Read + 1]*pattern.Pattern
-
-	grant struct {
-		*adminpb.Permission
-		patterns patterns
-	}
-	topicGrant struct {
-		*adminpb.TopicPermission
-		patterns patterns
-	}
-)
-
 // ClusterName returns the name that clients and the API are told.
-func (s *State) ClusterName() string { return clusterNameIn(s.parameters[ClusterNameParameter]) }
+func (s *State) ClusterName() string {
+	return clusterNameIn(s.parameters.get(key{ClusterNameParameter}))
+}
 
 func clusterNameIn(p *adminpb.GlobalParameter) (name string) {
 	_ = json.Unmarshal([]byte(p.GetJson()), &name) // What is not a string is no name.
@@ -92,26 +75,28 @@ func clusterNameIn(p *adminpb.GlobalParameter) (name string) {
 func (s *State) CookieKey() []byte { return s.cookieKey }
 
 // HasVHost reports whether a virtual host exists.
-func (s *State) HasVHost(name string) bool { return s.vhosts[name] != nil }
+func (s *State) HasVHost(name string) bool { return s.VHost(name) != nil }
 
 // VHost returns a virtual host, or nil.
-func (s *State) VHost(name string) *adminpb.VHost { return s.vhosts[name] }
+func (s *State) VHost(name string) *adminpb.VHost { return s.vhosts.get(key{name}) }
 
 // DefaultQueueType returns "classic", "quorum" or, if the virtual host sets none, "".
-func (s *State) DefaultQueueType(vhost string) string { return s.vhosts[vhost].GetDefaultQueueType() }
+func (s *State) DefaultQueueType(vhost string) string { return s.VHost(vhost).GetDefaultQueueType() }
 
 // User returns a user, or nil.
-func (s *State) User(name string) *adminpb.User { return s.users[name] }
+func (s *State) User(name string) *adminpb.User { return s.users.get(key{name}) }
 
 // LoopbackOnly reports whether a user may log in from the broker's own machine alone. That
 // holds for any guest, an imported one too, unless the cluster was founded with that name.
 func (s *State) LoopbackOnly(user string) bool { return user == guest && !s.remoteGuest }
 
 // HasTag reports whether a user exists and carries a tag.
-func (s *State) HasTag(user, tag string) bool { return slices.Contains(s.users[user].GetTags(), tag) }
+func (s *State) HasTag(user, tag string) bool { return slices.Contains(s.User(user).GetTags(), tag) }
 
 // MayEnter reports whether a user has permissions, even empty ones, in a virtual host.
-func (s *State) MayEnter(user, vhost string) bool { return s.grants[grantKey{user, vhost}] != nil }
+func (s *State) MayEnter(user, vhost string) bool {
+	return s.grants.byUser.get(key{user, vhost}) != nil
+}
 
 // Allows reports whether a user has a permission for a queue or exchange. The empty name is
 // the default exchange, which patterns know as amq.default.
@@ -119,30 +104,30 @@ func (s *State) Allows(user, vhost string, p Permission, resource string) bool {
 	if resource == "" {
 		resource = "amq.default"
 	}
-	g := s.grants[grantKey{user, vhost}]
+	g := s.grants.byUser.get(key{user, vhost})
 	return g != nil && g.patterns[p].Match(resource)
 }
 
 // HasTopicRules reports whether AllowsTopic could refuse any key of an exchange.
 func (s *State) HasTopicRules(user, vhost, exchange string) bool {
-	return s.topicGrants[topicKey{user, vhost, exchange}] != nil
+	return s.topicGrants.byUser.get(key{user, vhost, exchange}) != nil
 }
 
 // AllowsTopic reports whether a user may publish (Write) or bind (Read) with a routing key.
 // It applies to topic exchanges only, and without rules every key is allowed.
-func (s *State) AllowsTopic(user, vhost string, p Permission, exchange, key string) bool {
-	g := s.topicGrants[topicKey{user, vhost, exchange}]
-	return g == nil || g.patterns[p].Match(key)
+func (s *State) AllowsTopic(user, vhost string, p Permission, exchange, routingKey string) bool {
+	g := s.topicGrants.byUser.get(key{user, vhost, exchange})
+	return g == nil || g.patterns[p].Match(routingKey)
 }
 
 // VHostLimit returns a limit of a virtual host, if it has that one.
 func (s *State) VHostLimit(vhost, name string) (limit int64, limited bool) {
-	return limitOf(s.vhostLimits[limitKey{vhost, name}])
+	return limitOf(s.vhostLimits.get(key{vhost, name}))
 }
 
 // UserLimit returns MaxConnections or MaxChannels, if the user has that limit.
 func (s *State) UserLimit(user, name string) (limit int64, limited bool) {
-	return limitOf(s.userLimits[limitKey{user, name}])
+	return limitOf(s.userLimits.get(key{user, name}))
 }
 
 func limitOf(l *adminpb.Limit) (int64, bool) { return l.GetValue(), l != nil && l.Value >= 0 }

@@ -2,13 +2,21 @@ package access
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"errors"
+	"fmt"
+	"strings"
 	"testing"
 
+	"google.golang.org/protobuf/proto"
+
+	"warren/fsm/feature"
 	"warren/fsm/refusal"
 	"warren/proto/adminpb"
 	"warren/proto/commandpb"
 )
+
+var latest = feature.Of(feature.Latest)
 
 func must(t *testing.T) func(*State, error) *State {
 	return func(s *State, err error) *State {
@@ -28,7 +36,7 @@ func populated(t *testing.T) *State {
 		TopicPermissions: []*adminpb.TopicPermission{{User: "a.b", Vhost: "v", Exchange: "x", Write: "^{vhost}/{username}$"}},
 		VhostLimits:      []*adminpb.Limit{{Owner: "v", Name: MaxQueues, Value: 0}, {Owner: "v", Name: MaxConnections, Value: -1}},
 		UserLimits:       []*adminpb.Limit{{Owner: "a.b", Name: MaxChannels, Value: 3}},
-	}))
+	}, latest))
 }
 
 func TestChecksSurviveASnapshot(t *testing.T) {
@@ -69,7 +77,7 @@ func TestGuestIsLocalUnlessTheClusterWasFoundedWithIt(t *testing.T) {
 		{User: "admin"}:                   true,
 		{User: guest}:                     false,
 	} {
-		s := must(t)(Found(founding).Put(&adminpb.Definitions{Users: []*adminpb.User{{Name: guest, Password: new(adminpb.Password)}}}))
+		s := must(t)(Found(founding).Put(&adminpb.Definitions{Users: []*adminpb.User{{Name: guest, Password: new(adminpb.Password)}}}, latest))
 		encoded, _ := s.Marshal()
 		if s = must(t)(Unmarshal(encoded)); s.LoopbackOnly(guest) != want || s.LoopbackOnly("admin") {
 			t.Errorf("founded by %v: want %v", founding, want)
@@ -101,9 +109,61 @@ func TestARefusalNamesItsField(t *testing.T) {
 		"vhost":              {VhostLimits: []*adminpb.Limit{{Owner: "none", Name: MaxQueues}}},
 		"user":               {TopicPermissions: []*adminpb.TopicPermission{{User: "none", Vhost: "v"}}},
 	} {
-		_, err := populated(t).Put(d)
+		_, err := populated(t).Put(d, latest)
 		if refused, ok := errors.AsType[*refusal.Error](err); !ok || refused.Field != field || refused.Entry == "" {
 			t.Errorf("%s: got %#v", field, err)
 		}
+	}
+}
+
+func TestARestoreChecksNothing(t *testing.T) {
+	encoded, _ := proto.Marshal(&adminpb.Access{Definitions: &adminpb.Definitions{
+		Vhosts:           []*adminpb.VHost{{Name: "v\n", DefaultQueueType: "stream"}},
+		Users:            []*adminpb.User{{Name: "no password"}},
+		Permissions:      []*adminpb.Permission{{User: "gone", Vhost: "gone", Write: "(", Read: strings.Repeat("(?:.?){1000}", 4) + "!"}},
+		TopicPermissions: []*adminpb.TopicPermission{{User: "gone", Vhost: "gone", Exchange: "x", Write: "("}},
+		VhostLimits:      []*adminpb.Limit{{Owner: "gone", Name: "max-things"}},
+		UserLimits:       []*adminpb.Limit{{Owner: "gone", Name: "max-things"}},
+		GlobalParameters: []*adminpb.GlobalParameter{{Name: "p", Json: "{"}},
+	}})
+	s := must(t)(Unmarshal(encoded))
+	if again, _ := s.Marshal(); !bytes.Equal(again, encoded) {
+		t.Errorf("it came back as %v", s.Definitions())
+	}
+	if !s.Allows("gone", "gone", Read, "q!") || s.Allows("gone", "gone", Write, "(") || s.AllowsTopic("gone", "gone", Write, "x", "(") {
+		t.Error("a slow pattern does not match, or a broken one does")
+	}
+}
+
+func TestLimitsOnMessagesNeedTheirVersion(t *testing.T) {
+	for _, name := range []string{MaxMessages, MaxMessageBytes} {
+		d := &adminpb.Definitions{VhostLimits: []*adminpb.Limit{{Owner: "v", Name: name, Value: 5}}}
+		want := "unknown limit '" + name + "': use max-connections or max-queues"
+		if _, err := populated(t).Put(d, feature.Of(1)); err == nil || err.Error() != want {
+			t.Errorf("at version 1: %v", err)
+		}
+		if limit, _ := must(t)(populated(t).Put(d, latest)).VHostLimit("v", name); limit != 5 {
+			t.Errorf("%s is %d", name, limit)
+		}
+	}
+}
+
+// The libraries for JSON and protocol buffers are not frozen, so these pin what is used of them.
+func TestTheEncodingIsThatOfTheFirstRelease(t *testing.T) {
+	encoded, _ := populated(t).Marshal()
+	if sum := fmt.Sprintf("%.8x", sha256.Sum256(encoded)); sum != "b5b57e7ee88c4cab" {
+		t.Errorf("the digest is %s", sum)
+	}
+	nested := func(depth int) string { return strings.Repeat("[", depth) + strings.Repeat("]", depth) }
+	for text, valid := range map[string]bool{
+		`{"a":1,"a":2}`: true, `"\ud800"`: true, "1e999": true, nested(10_000): true,
+		nested(10_001): false, "01": false, "[1,]": false, "\"\n\"": false, "": false,
+	} {
+		if err := checkParameter(&adminpb.GlobalParameter{Name: "p", Json: text}); valid != (err == nil) {
+			t.Errorf("%.20s: %v", text, err)
+		}
+	}
+	if name := clusterNameIn(&adminpb.GlobalParameter{Json: ` "\ud800\u00e9" `}); name != "\ufffdé" {
+		t.Errorf("the name is %q", name)
 	}
 }

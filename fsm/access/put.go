@@ -1,12 +1,12 @@
 package access
 
 import (
+	"cmp"
 	"encoding/json"
-	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
+	"warren/fsm/feature"
 	"warren/fsm/pattern"
 	"warren/fsm/refusal"
 	"warren/proto/adminpb"
@@ -17,17 +17,21 @@ const maxName = 255
 
 // Put returns a state with the entries of d that this package keeps, or a *refusal.Error for
 // the first that is invalid. The state takes ownership of them.
-func (s *State) Put(d *adminpb.Definitions) (*State, error) {
+func (s *State) Put(d *adminpb.Definitions, features feature.Set) (*State, error) {
 	if !touches(d) {
 		return s, nil
 	}
 	if err := checkValues(d); err != nil {
 		return nil, err
 	}
-	return s.with(d)
+	s = s.fork()
+	if err := s.putAll(d, features); err != nil {
+		return nil, err
+	}
+	return s, nil
 }
 
-// checkValues makes the checks that a snapshot is spared, so that it loads whatever it holds.
+// checkValues makes the checks that need no state.
 func checkValues(d *adminpb.Definitions) error {
 	for _, v := range d.Vhosts {
 		if err := checkVHost(v); err != nil {
@@ -47,67 +51,46 @@ func checkValues(d *adminpb.Definitions) error {
 	return nil
 }
 
-func (s *State) with(d *adminpb.Definitions) (*State, error) {
-	s = s.clone()
+func (s *State) putAll(d *adminpb.Definitions, features feature.Set) error {
 	for _, v := range d.Vhosts {
-		s.vhosts[v.Name] = v
+		s.storeVHost(v)
 	}
 	for _, u := range d.Users {
 		if err := s.putUser(u); err != nil {
-			return nil, refusal.In(err, "user '%s'", u.Name)
+			return refusal.In(err, "user '%s'", u.Name)
 		}
 	}
-	compiled := compiler{}
 	for _, p := range d.Permissions {
-		if err := s.putPermission(p, compiled); err != nil {
-			return nil, refusal.In(err, "permission of user '%s' in vhost '%s'", p.User, p.Vhost)
+		if err := cmp.Or(s.RequireVHost(p.Vhost), s.storePermission(p, compileChecked), s.requireUser(p.User)); err != nil {
+			return refusal.In(err, "permission of user '%s' in vhost '%s'", p.User, p.Vhost)
 		}
 	}
 	for _, p := range d.TopicPermissions {
-		if err := s.putTopicPermission(p, compiled); err != nil {
-			return nil, refusal.In(err, "topic permission of user '%s' in vhost '%s'", p.User, p.Vhost)
+		if err := cmp.Or(s.RequireVHost(p.Vhost), s.storeTopicPermission(p, compileChecked), s.requireUser(p.User)); err != nil {
+			return refusal.In(err, "topic permission of user '%s' in vhost '%s'", p.User, p.Vhost)
 		}
 	}
 	for _, l := range d.VhostLimits {
-		if err := putLimit(s.vhostLimits, l, s.RequireVHost, MaxConnections, MaxQueues); err != nil {
-			return nil, refusal.In(err, "limit of vhost '%s'", l.Owner)
+		if err := cmp.Or(checkLimit(l, VHostLimitNames(features)...), s.RequireVHost(l.Owner)); err != nil {
+			return refusal.In(err, "limit of vhost '%s'", l.Owner)
 		}
+		storeLimit(&s.vhostLimits, l)
 	}
 	for _, l := range d.UserLimits {
-		if err := putLimit(s.userLimits, l, s.requireUser, MaxConnections, MaxChannels); err != nil {
-			return nil, refusal.In(err, "limit of user '%s'", l.Owner)
+		if err := cmp.Or(checkLimit(l, MaxConnections, MaxChannels), s.requireUser(l.Owner)); err != nil {
+			return refusal.In(err, "limit of user '%s'", l.Owner)
 		}
+		storeLimit(&s.userLimits, l)
 	}
 	for _, p := range d.GlobalParameters {
-		s.parameters[p.Name] = p
+		s.storeParameter(p)
 	}
-	return s.count(), nil
+	return nil
 }
 
 func touches(d *adminpb.Definitions) bool {
 	return d != nil && len(d.Vhosts)+len(d.Users)+len(d.Permissions)+len(d.TopicPermissions)+
 		len(d.VhostLimits)+len(d.UserLimits)+len(d.GlobalParameters) > 0
-}
-
-func (s *State) clone() *State {
-	return &State{
-		vhosts:      writableCopy(s.vhosts),
-		users:       writableCopy(s.users),
-		grants:      writableCopy(s.grants),
-		topicGrants: writableCopy(s.topicGrants),
-		vhostLimits: writableCopy(s.vhostLimits),
-		userLimits:  writableCopy(s.userLimits),
-		parameters:  writableCopy(s.parameters),
-		cookieKey:   s.cookieKey,
-		remoteGuest: s.remoteGuest,
-	}
-}
-
-func writableCopy[K comparable, V any](m map[K]V) map[K]V {
-	if m == nil {
-		return map[K]V{}
-	}
-	return maps.Clone(m)
 }
 
 // CheckName refuses a name that an AMQP client could not use.
@@ -127,7 +110,7 @@ func (s *State) RequireVHost(name string) error {
 }
 
 func (s *State) requireUser(name string) error {
-	if s.users[name] == nil {
+	if s.User(name) == nil {
 		return refusal.Field("user", "no user '%s'", name)
 	}
 	return nil
@@ -141,65 +124,38 @@ func checkVHost(v *adminpb.VHost) error {
 }
 
 func (s *State) putUser(u *adminpb.User) error {
-	old := s.users[u.Name]
+	old := s.User(u.Name)
 	if u.Password == nil {
 		if old == nil {
 			return refusal.Field("password", "a new user needs a password or a password_hash")
 		}
 		u.Password = old.Password
 	}
-	s.users[u.Name] = u
+	s.storeUser(u)
 	return nil
 }
 
-func (s *State) putPermission(p *adminpb.Permission, c compiler) error {
-	compiled, err := s.compileGrant(c, p.User, p.Vhost, p.Configure, p.Write, p.Read)
+func compileChecked(p Permission, source string) (*pattern.Pattern, error) {
+	compiled, err := pattern.Compile(source)
 	if err != nil {
-		return err
+		return nil, refusal.Field(p.String(), "%v", err)
 	}
-	s.grants[grantKey{p.User, p.Vhost}] = &grant{p, compiled}
+	return compiled, nil
+}
+
+// VHostLimitNames returns the limits that a virtual host can be given.
+func VHostLimitNames(features feature.Set) []string {
+	if features.VHostTotals {
+		return []string{MaxConnections, MaxQueues, MaxMessages, MaxMessageBytes}
+	}
+	return []string{MaxConnections, MaxQueues}
+}
+
+func checkLimit(l *adminpb.Limit, names ...string) error {
+	if last := len(names) - 1; !slices.Contains(names, l.Name) {
+		return refusal.Field("name", "unknown limit '%s': use %s or %s", l.Name, strings.Join(names[:last], ", "), names[last])
+	}
 	return nil
-}
-
-func (s *State) putTopicPermission(p *adminpb.TopicPermission, c compiler) error {
-	// Quoted, so that a user named ".*" gains nothing by it.
-	expand := strings.NewReplacer("{username}", regexp.QuoteMeta(p.User), "{vhost}", regexp.QuoteMeta(p.Vhost)).Replace
-	compiled, err := s.compileGrant(c, p.User, p.Vhost, "", expand(p.Write), expand(p.Read))
-	if err != nil {
-		return err
-	}
-	s.topicGrants[topicKey{p.User, p.Vhost, p.Exchange}] = &topicGrant{p, compiled}
-	return nil
-}
-
-// compiler shares compiled patterns among entries, most of which use the same few.
-type compiler map[string]*pattern.Pattern
-
-// compileGrant takes one source for each Permission, in order.
-func (s *State) compileGrant(c compiler, user, vhost string, sources ...string) (compiled patterns, err error) {
-	if err := s.RequireVHost(vhost); err != nil {
-		return compiled, err
-	}
-	for p, source := range sources {
-		if source == "" {
-			source = "^$" // As on RabbitMQ, where it would otherwise grant everything.
-		}
-		if c[source] == nil {
-			if c[source], err = pattern.Compile(source); err != nil {
-				return compiled, refusal.Field(Permission(p).String(), "%v", err)
-			}
-		}
-		compiled[p] = c[source]
-	}
-	return compiled, s.requireUser(user)
-}
-
-func putLimit(limits map[limitKey]*adminpb.Limit, l *adminpb.Limit, requireOwner func(string) error, names ...string) error {
-	if !slices.Contains(names, l.Name) {
-		return refusal.Field("name", "unknown limit '%s': use %s", l.Name, strings.Join(names, " or "))
-	}
-	limits[limitKey{l.Owner, l.Name}] = l
-	return requireOwner(l.Owner)
 }
 
 func checkParameter(p *adminpb.GlobalParameter) error {

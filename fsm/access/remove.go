@@ -2,7 +2,6 @@ package access
 
 import (
 	"fmt"
-	"maps"
 
 	"warren/fsm/refusal"
 	"warren/proto/adminpb"
@@ -14,62 +13,76 @@ func (s *State) Remove(d *adminpb.Definitions) (*State, error) {
 	if !touches(d) {
 		return s, nil
 	}
-	s = s.clone()
+	s = s.fork()
 	for _, p := range d.Permissions {
-		if !take(s.grants, grantKey{p.User, p.Vhost}) {
+		if !s.grants.remove(key{p.User, p.Vhost}) {
 			return nil, refusal.Missing("user '%s' has no permissions in vhost '%s'", p.User, p.Vhost)
 		}
 	}
 	for _, p := range d.TopicPermissions {
-		before := len(s.topicGrants)
-		maps.DeleteFunc(s.topicGrants, func(k topicKey, _ *topicGrant) bool {
-			return k.user == p.User && k.vhost == p.Vhost && (p.Exchange == "" || k.exchange == p.Exchange)
-		})
-		if len(s.topicGrants) == before {
+		if !s.removeTopicPermission(p) {
 			return nil, refusal.Missing("user '%s' has no such topic permissions in vhost '%s'", p.User, p.Vhost)
 		}
 	}
 	for _, l := range d.VhostLimits {
-		delete(s.vhostLimits, limitKey{l.Owner, l.Name})
+		s.vhostLimits.take(key{l.Owner, l.Name})
 	}
 	for _, l := range d.UserLimits {
-		delete(s.userLimits, limitKey{l.Owner, l.Name})
+		s.userLimits.take(key{l.Owner, l.Name})
 	}
 	for _, p := range d.GlobalParameters {
 		if p.Name == ClusterNameParameter {
 			return nil, refusal.Field("name", "the cluster's name can be changed but not removed")
 		}
-		if !take(s.parameters, p.Name) {
+		if _, found := s.parameters.take(key{p.Name}); !found {
 			return nil, refusal.Missing("no global parameter '%s'", p.Name)
 		}
 	}
 	for _, u := range d.Users {
-		if !take(s.users, u.Name) {
-			return nil, refusal.Missing("no user '%s'", u.Name)
+		if err := s.removeUser(u.Name); err != nil {
+			return nil, err
 		}
 	}
 	for _, v := range d.Vhosts {
-		if s.vhosts[v.Name].GetProtectedFromDeletion() {
-			return nil, &refusal.Error{Kind: refusal.Protected, Text: fmt.Sprintf("vhost '%s' is protected from deletion", v.Name)}
-		}
-		if !take(s.vhosts, v.Name) {
-			return nil, refusal.Missing("no vhost '%s'", v.Name)
+		if err := s.removeVHost(v.Name); err != nil {
+			return nil, err
 		}
 	}
-	s.dropOrphans()
-	return s.count(), nil
+	return s, nil
 }
 
-func take[K comparable, V any](m map[K]V, key K) bool {
-	_, found := m[key]
-	delete(m, key)
-	return found
+func (s *State) removeTopicPermission(p *adminpb.TopicPermission) (found bool) {
+	if p.Exchange == "" {
+		return s.topicGrants.removeOfUser(p.User, p.Vhost)
+	}
+	return s.topicGrants.remove(key{p.User, p.Vhost, p.Exchange})
 }
 
-func (s *State) dropOrphans() {
-	orphan := func(user, vhost string) bool { return s.users[user] == nil || s.vhosts[vhost] == nil }
-	maps.DeleteFunc(s.grants, func(k grantKey, _ *grant) bool { return orphan(k.user, k.vhost) })
-	maps.DeleteFunc(s.topicGrants, func(k topicKey, _ *topicGrant) bool { return orphan(k.user, k.vhost) })
-	maps.DeleteFunc(s.vhostLimits, func(k limitKey, _ *adminpb.Limit) bool { return s.vhosts[k.owner] == nil })
-	maps.DeleteFunc(s.userLimits, func(k limitKey, _ *adminpb.Limit) bool { return s.users[k.owner] == nil })
+func (s *State) removeUser(name string) error {
+	if _, found := s.users.take(key{name}); !found {
+		return refusal.Missing("no user '%s'", name)
+	}
+	s.grants.removeOfUser(name)
+	s.topicGrants.removeOfUser(name)
+	removeLimits(&s.userLimits, name)
+	return nil
+}
+
+func (s *State) removeVHost(name string) error {
+	if s.VHost(name).GetProtectedFromDeletion() {
+		return &refusal.Error{Kind: refusal.Protected, Text: fmt.Sprintf("vhost '%s' is protected from deletion", name)}
+	}
+	if _, found := s.vhosts.take(key{name}); !found {
+		return refusal.Missing("no vhost '%s'", name)
+	}
+	s.grants.removeOfVHost(name)
+	s.topicGrants.removeOfVHost(name)
+	removeLimits(&s.vhostLimits, name)
+	return nil
+}
+
+func removeLimits(limits *table[*adminpb.Limit], owner string) {
+	for _, k := range limits.keysUnder(owner) {
+		limits.take(k)
+	}
 }

@@ -1,13 +1,9 @@
 package access
 
 import (
-	"cmp"
-	"encoding/json"
-	"maps"
-	"slices"
-
 	"google.golang.org/protobuf/proto"
 
+	"warren/fsm/frozen"
 	"warren/proto/adminpb"
 	"warren/proto/commandpb"
 )
@@ -15,24 +11,20 @@ import (
 // Found returns the state of a new cluster: one administrator, who may do anything in the one
 // virtual host. It leaves out a user or virtual host that has no name.
 func Found(f *commandpb.Founding) *State {
-	s := new(State).clone()
+	s := new(State).fork()
 	s.cookieKey = f.GetCookieKey()
 	s.remoteGuest = f.GetUser() == guest && !f.LoopbackOnly
-	name, _ := json.Marshal(f.GetClusterName()) // A string always encodes.
-	s.parameters[ClusterNameParameter] = &adminpb.GlobalParameter{Name: ClusterNameParameter, Json: string(name)}
+	s.storeParameter(&adminpb.GlobalParameter{Name: ClusterNameParameter, Json: frozen.QuoteJSON(f.GetClusterName())})
 	if f.GetVhost() != "" {
-		s.vhosts[f.Vhost] = &adminpb.VHost{Name: f.Vhost, Description: "Default virtual host"}
+		s.storeVHost(&adminpb.VHost{Name: f.Vhost, Description: "Default virtual host"})
 	}
 	if f.GetUser() != "" {
-		s.users[f.User] = &adminpb.User{
-			Name:     f.User,
-			Tags:     []string{Administrator},
-			Password: &adminpb.Password{Hash: f.BcryptHash},
-		}
+		s.storeUser(&adminpb.User{Name: f.User, Tags: []string{Administrator}, Password: &adminpb.Password{Hash: f.BcryptHash}})
 	}
-	// This fails only if one of the two was left out.
-	_ = s.putPermission(FullPermission(f.GetUser(), f.GetVhost()), compiler{})
-	return s.count()
+	if f.GetVhost() != "" && f.GetUser() != "" {
+		_ = s.storePermission(FullPermission(f.User, f.Vhost), believe)
+	}
+	return s
 }
 
 // FullPermission lets a user do anything in a virtual host.
@@ -41,53 +33,25 @@ func FullPermission(user, vhost string) *adminpb.Permission {
 }
 
 // VHosts returns the virtual hosts by name.
-func (s *State) VHosts() []*adminpb.VHost { return byName(s.vhosts) }
+func (s *State) VHosts() []*adminpb.VHost { return s.vhosts.values() }
 
 // Users returns the users by name.
-func (s *State) Users() []*adminpb.User { return byName(s.users) }
+func (s *State) Users() []*adminpb.User { return s.users.values() }
 
 // GlobalParameters returns the global parameters by name.
-func (s *State) GlobalParameters() []*adminpb.GlobalParameter { return byName(s.parameters) }
+func (s *State) GlobalParameters() []*adminpb.GlobalParameter { return s.parameters.values() }
 
 // VHostLimits returns the limits of all virtual hosts, by owner and name.
-func (s *State) VHostLimits() []*adminpb.Limit { return sortedLimits(s.vhostLimits) }
+func (s *State) VHostLimits() []*adminpb.Limit { return s.vhostLimits.values() }
 
 // UserLimits returns the limits of all users, by owner and name.
-func (s *State) UserLimits() []*adminpb.Limit { return sortedLimits(s.userLimits) }
+func (s *State) UserLimits() []*adminpb.Limit { return s.userLimits.values() }
 
 // Permissions returns all permissions, by user and virtual host.
-func (s *State) Permissions() []*adminpb.Permission {
-	list := make([]*adminpb.Permission, 0, len(s.grants))
-	for _, g := range s.grants {
-		list = append(list, g.Permission)
-	}
-	slices.SortFunc(list, func(a, b *adminpb.Permission) int {
-		return cmp.Or(cmp.Compare(a.User, b.User), cmp.Compare(a.Vhost, b.Vhost))
-	})
-	return list
-}
+func (s *State) Permissions() []*adminpb.Permission { return s.grants.entries() }
 
 // TopicPermissions returns all topic permissions, by user, virtual host and exchange.
-func (s *State) TopicPermissions() []*adminpb.TopicPermission {
-	list := make([]*adminpb.TopicPermission, 0, len(s.topicGrants))
-	for _, g := range s.topicGrants {
-		list = append(list, g.TopicPermission)
-	}
-	slices.SortFunc(list, func(a, b *adminpb.TopicPermission) int {
-		return cmp.Or(cmp.Compare(a.User, b.User), cmp.Compare(a.Vhost, b.Vhost), cmp.Compare(a.Exchange, b.Exchange))
-	})
-	return list
-}
-
-func byName[T interface{ GetName() string }](m map[string]T) []T {
-	return slices.SortedFunc(maps.Values(m), func(a, b T) int { return cmp.Compare(a.GetName(), b.GetName()) })
-}
-
-func sortedLimits(m map[limitKey]*adminpb.Limit) []*adminpb.Limit {
-	return slices.SortedFunc(maps.Values(m), func(a, b *adminpb.Limit) int {
-		return cmp.Or(cmp.Compare(a.Owner, b.Owner), cmp.Compare(a.Name, b.Name))
-	})
-}
+func (s *State) TopicPermissions() []*adminpb.TopicPermission { return s.topicGrants.entries() }
 
 // Definitions returns all that the state holds but the cookie key, in a fixed order.
 func (s *State) Definitions() *adminpb.Definitions {
@@ -107,11 +71,25 @@ func (s *State) Marshal() ([]byte, error) {
 	return proto.Marshal(&adminpb.Access{Definitions: s.Definitions(), CookieKey: s.cookieKey, RemoteGuest: s.remoteGuest})
 }
 
-// Unmarshal decodes what Marshal made.
+// Unmarshal decodes what Marshal made. It checks nothing, since an earlier release may have.
 func Unmarshal(data []byte) (*State, error) {
 	snapshot := adminpb.Access{Definitions: new(adminpb.Definitions)}
 	if err := (proto.UnmarshalOptions{Merge: true}).Unmarshal(data, &snapshot); err != nil {
 		return nil, err
 	}
-	return (&State{cookieKey: snapshot.CookieKey, remoteGuest: snapshot.RemoteGuest}).with(snapshot.Definitions)
+	s, d := (&State{cookieKey: snapshot.CookieKey, remoteGuest: snapshot.RemoteGuest}).fork(), snapshot.Definitions
+	each(d.Vhosts, s.storeVHost)
+	each(d.Users, s.storeUser)
+	each(d.Permissions, func(p *adminpb.Permission) { _ = s.storePermission(p, believe) })
+	each(d.TopicPermissions, func(p *adminpb.TopicPermission) { _ = s.storeTopicPermission(p, believe) })
+	each(d.VhostLimits, func(l *adminpb.Limit) { storeLimit(&s.vhostLimits, l) })
+	each(d.UserLimits, func(l *adminpb.Limit) { storeLimit(&s.userLimits, l) })
+	each(d.GlobalParameters, s.storeParameter)
+	return s, nil
+}
+
+func each[E any](entries []E, store func(E)) {
+	for _, entry := range entries {
+		store(entry)
+	}
 }

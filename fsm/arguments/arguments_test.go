@@ -61,3 +61,24 @@ func TestIntegerWidthIsNoDifference(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+// A restore parses again what an earlier release accepted, and ignores the error.
+func TestARefusedArgumentLeavesTheOthersInForce(t *testing.T) {
+	stored := amqpwire.Table{
+		"x-expires": "soon", "x-overflow": "retired", "x-max-length": 7, "x-stream-offset": 1, "x-priority": 3,
+		"x-delayed-type": "retired", "alternate-exchange": "other",
+	}
+	for _, kind := range []string{Classic, "retired"} {
+		if q, err := ParseQueue(queue, kind, stored); err == nil || q.MaxLength != 7 || q.Expires != None || q.Overflow != DropHead {
+			t.Errorf("a %s queue: %+v, %v", kind, q, err)
+		}
+	}
+	for _, kind := range []string{DelayedMessage, "retired"} {
+		if x, err := ParseExchange(queue, kind, stored); err == nil || x.Alternate != "other" || x.Delays != (kind == DelayedMessage) {
+			t.Errorf("a %s exchange: %+v, %v", kind, x, err)
+		}
+	}
+	if c, err := ParseConsumer(queue, stored); err == nil || c.Priority != 3 {
+		t.Errorf("a consumer: %+v, %v", c, err)
+	}
+}

@@ -2,18 +2,19 @@ package pattern
 
 import (
 	"regexp"
-	"regexp/syntax"
-	"unicode"
+
+	"warren/fsm/frozen"
+	"warren/fsm/frozen/syntax"
 )
 
 // longestName is the most characters that AMQP allows in a name or a routing key.
 const longestName = 255
 
 // effort bounds, within a small factor, the steps that matching any name can take. It runs the
-// program on the longest name as if every character matched.
-func (p *program) effort() (steps int) {
+// program on the longest name as if every character matched, and stops once past a limit.
+func (p *program) effort(limit int) (steps int) {
 	for _, look := range p.looks {
-		steps += look.effort()
+		steps += look.effort(limit - steps)
 	}
 	anchor := syntax.EmptyBeginText
 	if p.backward {
@@ -21,9 +22,11 @@ func (p *program) effort() (steps int) {
 	}
 	visited := make([]int, len(p.Inst))
 	var threads, next []uint32
-	for step := range longestName {
+	letters, literals := p.letters()
+	for step := 0; step < longestName && steps <= limit; step++ {
 		// Only the literals of one character can go on, which keeps a list of names cheap.
-		literals, commonest := map[rune]int{}, 0
+		clear(literals)
+		commonest := 0
 		for threads = append(threads, uint32(p.Start)); len(threads) > 0; {
 			pc := threads[len(threads)-1]
 			threads = threads[:len(threads)-1]
@@ -33,7 +36,7 @@ func (p *program) effort() (steps int) {
 			visited[pc] = step + 1
 			switch inst := &p.Inst[pc]; {
 			case len(inst.Rune) == 1:
-				letter := unicode.ToLower(inst.Rune[0])
+				letter := letters[pc]
 				literals[letter]++
 				commonest, next = max(commonest, literals[letter]), append(next, inst.Out)
 				continue
@@ -50,6 +53,22 @@ func (p *program) effort() (steps int) {
 		threads, next = next, threads
 	}
 	return steps
+}
+
+// letters numbers the character of each literal, whatever its case, and returns a counter for each.
+func (p *program) letters() (letters, counters []int) {
+	numbers := map[rune]int{}
+	letters = make([]int, len(p.Inst))
+	for pc, inst := range p.Inst {
+		if len(inst.Rune) == 1 {
+			lower := frozen.ToLower(inst.Rune[0])
+			if _, seen := numbers[lower]; !seen {
+				numbers[lower] = len(numbers)
+			}
+			letters[pc] = numbers[lower]
+		}
+	}
+	return letters, make([]int, len(numbers))
 }
 
 // maxWideClasses bounds the time to parse: under (?i), each range beyond ASCII is folded a

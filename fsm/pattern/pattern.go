@@ -10,8 +10,11 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
-	"regexp/syntax"
 	"strings"
+
+	"warren/fsm/footprint"
+	"warren/fsm/frozen"
+	"warren/fsm/frozen/syntax"
 )
 
 // maxSize bounds both a pattern's text and its instructions once repeats are spelled out.
@@ -22,15 +25,14 @@ var (
 	errTooSlow  = errors.New("the pattern could be slow to match: anchor it, as in ^(a|b)$, or use fewer counted repeats")
 )
 
-// Pattern is a compiled expression. It is safe for concurrent use.
+// Pattern is a compiled expression. It is safe for concurrent use, and caches nothing.
 type Pattern struct {
-	plain   *regexp.Regexp // Set if there is no lookaround.
-	program *program
-	size    int
+	source   string
+	program  *program
+	anchored bool   // A match can begin only where the name does.
+	prefix   string // Every match begins with it.
+	memory   int64
 }
-
-// Memory is the cost of the pattern.
-func (p *Pattern) Memory() int64 { return 512 + 128*int64(p.size) }
 
 // Compile parses a pattern that is matched against one name at a time.
 func Compile(source string) (*Pattern, error) { return compileWithin(source, 4096) }
@@ -47,8 +49,7 @@ func compileWithin(source string, steps int) (*Pattern, error) {
 	if countWideClasses(source) > maxWideClasses {
 		return nil, fmt.Errorf("the pattern is too large: the limit is %d Unicode classes and ranges", maxWideClasses)
 	}
-	translated := translate(source)
-	tree, err := syntax.Parse(translated, syntax.Perl)
+	tree, err := parse(source)
 	if err != nil {
 		return nil, explain(source, err)
 	}
@@ -56,32 +57,53 @@ func compileWithin(source string, steps int) (*Pattern, error) {
 	if instructions > maxSize {
 		return nil, errTooLarge
 	}
-	program, err := compile(tree, false)
-	if err != nil {
-		return nil, err
-	}
-	if instructions > steps/4 && program.effort() > steps*longestName { // Most are too small to need the check.
+	// Most are too small to need the check.
+	if limit := steps * longestName; instructions > steps/4 && compile(tree, false).effort(limit) > limit {
 		return nil, errTooSlow
 	}
-	if !strings.Contains(translated, groupPrefix) {
-		plain, err := regexp.Compile(translated)
-		return &Pattern{plain: plain, size: instructions}, err
-	}
-	return &Pattern{program: program, size: instructions}, nil
+	return newPattern(source, tree), nil
 }
 
-// Match reports whether the pattern matches anywhere in name.
-func (p *Pattern) Match(name string) bool {
-	if p.plain != nil {
-		return p.plain.MatchString(name)
+// Restore compiles a pattern that was accepted before, whatever the limits are now. Should it not
+// even parse, it matches nothing, and so grants nothing.
+func Restore(source string) *Pattern {
+	tree, err := parse(source)
+	if err != nil {
+		tree = &syntax.Regexp{Op: syntax.OpNoMatch}
 	}
-	for _, found := range p.program.scan([]rune(name)) {
-		if found {
-			return true
-		}
-	}
-	return false
+	return newPattern(source, tree)
 }
+
+func parse(source string) (*syntax.Regexp, error) {
+	return syntax.Parse(translate(source), syntax.Perl)
+}
+
+func newPattern(source string, tree *syntax.Regexp) *Pattern {
+	if !strings.Contains(translate(source), groupPrefix) {
+		unname(tree)
+	}
+	p := &Pattern{source: source, program: compile(tree, false)}
+	p.program.pack()
+	p.anchored = p.program.StartCond()&syntax.EmptyBeginText != 0
+	p.prefix, _ = p.program.Prefix()
+	const patternMemory = 64
+	p.memory = patternMemory + footprint.Appended(len(p.prefix)+4, 1) + p.program.memory()
+	return p
+}
+
+// unname keeps a group that has a lookaround's name by chance from being taken for one.
+func unname(re *syntax.Regexp) {
+	re.Name = ""
+	for _, sub := range re.Sub {
+		unname(sub)
+	}
+}
+
+// Source returns the text that was compiled.
+func (p *Pattern) Source() string { return p.source }
+
+// Memory is the cost of the pattern, without its source.
+func (p *Pattern) Memory() int64 { return p.memory }
 
 // size estimates how many instructions a tree compiles to.
 func size(re *syntax.Regexp) int {
@@ -103,17 +125,17 @@ func explain(source string, err error) error {
 	if !errors.As(err, &cause) {
 		return err
 	}
-	text := fmt.Sprintf("%q is not a valid pattern: %s", source, cause.Code)
+	text := fmt.Sprintf("%s is not a valid pattern: %s", frozen.Quote(source), cause.Code)
 	switch cause.Code {
 	case syntax.ErrInvalidEscape, syntax.ErrInvalidPerlOp, syntax.ErrInvalidRepeatOp:
-		text += fmt.Sprintf(" %q (backreferences, recursion, atomic groups, possessive repeats and (?x) are not supported)", cause.Expr)
+		text += fmt.Sprintf(" %s (backreferences, recursion, atomic groups, possessive repeats and (?x) are not supported)", frozen.Quote(cause.Expr))
 	case syntax.ErrMissingRepeatArgument:
 		text += ` (to match any text, write ".*")`
 	}
 	return errors.New(text)
 }
 
-// A lookaround passes through the standard parser as a group with one of these names.
+// A lookaround passes through the parser as a group with one of these names.
 const (
 	groupPrefix = "(?P<" + namePrefix
 	namePrefix  = "warren_look_"

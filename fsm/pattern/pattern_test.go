@@ -22,6 +22,7 @@ func TestMatch(t *testing.T) {
 		{`(?i)^(?!AMQ)(?<name>é+)\b?$`, "Éé", "e"},
 		{`^(?!\bx\b)\w{2,3}(?=-)`, "ab- abc-", "a- abcd-"},
 		{`^[(?!]+\(?=(?#note)\Z`, "?!(= (=", "a="},
+		{`^(?<warren_look_ahead_not>a)b`, "ab", "b"},
 		{`^\Q(?!\E$`, "(?!", "x"},
 		{`^[]a[:digit:](?=]$`, "] 7 =", "b"},
 	} {
@@ -122,10 +123,31 @@ func FuzzLookarounds(f *testing.F) {
 		if err != nil || strings.Contains(source, `\Q`) || !utf8.ValidString(name) {
 			return
 		}
-		for _, look := range []string{"(?=", "(?<="} {
+		for _, look := range []string{"(?:", "(?=", "(?<="} {
 			if p, err := Compile(look + source + ")"); err == nil && p.Match(name) != reference.MatchString(name) {
 				t.Errorf("%s%s) on %q disagrees with package regexp", look, source, name)
 			}
 		}
 	})
+}
+
+func TestRestoreAppliesNoLimit(t *testing.T) {
+	const slow = `(.?){200}!`
+	if _, err := CompileFilter(slow); err == nil || !Restore(slow).Match("a!") || !Restore(strings.Repeat("a?", maxSize)).Match("") {
+		t.Errorf("a stored pattern does not match, or %v", err)
+	}
+	if broken := Restore("("); broken.Match("(") || broken.Match("") {
+		t.Error("a pattern that does not parse matches")
+	}
+}
+
+// Later versions of Unicode make U+1C89 a letter, give U+019B a capital and add the script Garay.
+func TestUnicodeIsThatOfTheFirstRelease(t *testing.T) {
+	if Restore(`\pL`).Match("\u1c89") || Restore("(?i)\u019b").Match("\ua7dc") || !Restore(`(?i)k`).Match("\u212a") {
+		t.Error("a class or a case has changed")
+	}
+	const want = `"\\p{Garay}\u1c89" is not a valid pattern: invalid character class range`
+	if _, err := Compile(`\p{Garay}` + "\u1c89"); err == nil || err.Error() != want {
+		t.Errorf("got %v", err)
+	}
 }

@@ -1,9 +1,11 @@
 package pattern
 
 import (
-	"regexp/syntax"
 	"slices"
 	"strings"
+
+	"warren/fsm/footprint"
+	"warren/fsm/frozen/syntax"
 )
 
 // program is an automaton that finds, in one pass, every position at which a match ends.
@@ -16,107 +18,76 @@ type program struct {
 	backward bool
 	negated  bool
 	looks    []*program // By capture group, from 1.
+	runes    int        // In all its literals and classes, once it is packed.
 }
 
-func compile(tree *syntax.Regexp, backward bool) (*program, error) {
+// compile leaves the tree as it is.
+func compile(tree *syntax.Regexp, backward bool) *program {
 	p := &program{backward: backward}
-	tree, err := p.prepare(tree)
-	if err != nil {
-		return nil, err
-	}
-	p.Prog, err = syntax.Compile(tree.Simplify())
-	return p, err
+	p.Prog, _ = syntax.Compile(p.prepare(tree).Simplify()) // It never fails.
+	return p
 }
 
-// prepare moves lookarounds into programs of their own, drops other groups, and reverses the
-// tree of a backward program.
-func (p *program) prepare(re *syntax.Regexp) (*syntax.Regexp, error) {
+// prepare returns a copy of a tree. It moves lookarounds into programs of their own, drops other
+// groups, and reverses the tree of a backward program.
+func (p *program) prepare(re *syntax.Regexp) *syntax.Regexp {
 	if re.Op == syntax.OpCapture {
 		kind, isLook := strings.CutPrefix(re.Name, namePrefix)
 		if !isLook {
 			return p.prepare(re.Sub[0])
 		}
-		look, err := compile(re.Sub[0], strings.HasPrefix(kind, "ahead"))
-		if err != nil {
-			return nil, err
-		}
+		look := compile(re.Sub[0], strings.HasPrefix(kind, "ahead"))
 		look.negated = strings.HasSuffix(kind, "_not")
 		p.looks = append(p.looks, look)
-		return &syntax.Regexp{Op: syntax.OpCapture, Cap: len(p.looks), Sub: []*syntax.Regexp{{Op: syntax.OpEmptyMatch}}}, nil
+		return &syntax.Regexp{Op: syntax.OpCapture, Cap: len(p.looks), Sub: []*syntax.Regexp{{Op: syntax.OpEmptyMatch}}}
 	}
+	re = new(*re)
+	re.Sub = slices.Clone(re.Sub)
 	for i, sub := range re.Sub {
-		var err error
-		if re.Sub[i], err = p.prepare(sub); err != nil {
-			return nil, err
-		}
+		re.Sub[i] = p.prepare(sub)
 	}
 	if p.backward && re.Op == syntax.OpConcat {
 		slices.Reverse(re.Sub)
 	}
 	if p.backward && re.Op == syntax.OpLiteral {
+		re.Rune = slices.Clone(re.Rune)
 		slices.Reverse(re.Rune)
 	}
-	return re, nil
+	return re
 }
 
-// scan reports for each of the len(text)+1 positions whether the program holds there.
-func (p *program) scan(text []rune) []bool {
-	looks := make([][]bool, len(p.looks))
-	for i, look := range p.looks {
-		looks[i] = look.scan(text)
+// pack copies the instructions and their characters, which until then keep the whole tree alive.
+func (p *program) pack() {
+	p.Inst = slices.Clone(p.Inst)
+	starts := map[*rune]int{} // The instructions of a repeat share their class.
+	var all []rune
+	for _, inst := range p.Inst {
+		if len(inst.Rune) == 0 {
+			continue
+		}
+		if _, seen := starts[&inst.Rune[0]]; !seen {
+			starts[&inst.Rune[0]] = len(all)
+			all = append(all, inst.Rune...)
+		}
 	}
-	holds := make([]bool, len(text)+1)
-	visited := make([]int, len(p.Inst)) // The last step, from 1, that reached each instruction.
-	var threads, next []uint32
-	for step := range holds {
-		at := step
-		if p.backward {
-			at = len(text) - step
+	all, p.runes = slices.Clone(all), len(all)
+	for pc, inst := range p.Inst {
+		if p.Inst[pc].Rune = nil; len(inst.Rune) > 0 {
+			p.Inst[pc].Rune = all[starts[&inst.Rune[0]]:][:len(inst.Rune)]
 		}
-		before, after := runeAt(text, at-1), runeAt(text, at)
-		read := after
-		if p.backward {
-			read = before
-		}
-		holds[at] = p.negated
-		threads = append(threads, uint32(p.Start))
-		for len(threads) > 0 {
-			pc := threads[len(threads)-1]
-			threads = threads[:len(threads)-1]
-			if visited[pc] > step {
-				continue
-			}
-			visited[pc] = step + 1
-			switch inst := &p.Inst[pc]; inst.Op {
-			case syntax.InstMatch:
-				holds[at] = !p.negated
-			case syntax.InstAlt, syntax.InstAltMatch:
-				threads = append(threads, inst.Out, inst.Arg)
-			case syntax.InstNop:
-				threads = append(threads, inst.Out)
-			case syntax.InstCapture:
-				if looks[inst.Arg/2-1][at] {
-					threads = append(threads, inst.Out)
-				}
-			case syntax.InstEmptyWidth:
-				if syntax.EmptyOp(inst.Arg)&^syntax.EmptyOpContext(before, after) == 0 {
-					threads = append(threads, inst.Out)
-				}
-			case syntax.InstRune, syntax.InstRune1, syntax.InstRuneAny, syntax.InstRuneAnyNotNL:
-				if inst.MatchRune(read) {
-					next = append(next, inst.Out)
-				}
-			}
-		}
-		threads, next = next, threads
 	}
-	return holds
+	for _, look := range p.looks {
+		look.pack()
+	}
 }
 
-// runeAt returns -1 beyond either end, as package syntax expects.
-func runeAt(text []rune, i int) rune {
-	if i < 0 || i >= len(text) {
-		return -1
+// memory is the cost of a packed program.
+func (p *program) memory() int64 {
+	const programMemory, instSize, runeSize, pointerSize = 96, 40, 4, 8
+	total := programMemory + footprint.Bytes(instSize*len(p.Inst)) + footprint.Bytes(runeSize*p.runes) +
+		footprint.Appended(len(p.looks), pointerSize)
+	for _, look := range p.looks {
+		total += look.memory()
 	}
-	return text[i]
+	return total
 }

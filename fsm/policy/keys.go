@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"warren/amqpwire"
+	"warren/fsm/frozen"
 )
 
 // maxMillis is RabbitMQ's limit on a time to live: ten years.
@@ -90,7 +91,7 @@ func integer(least, most int64) func(any) error {
 	return func(value any) error {
 		switch n, ok := amqpwire.Int(value); {
 		case !ok:
-			return fmt.Errorf("must be a whole number, not %#v", value)
+			return fmt.Errorf("must be a whole number, not %s", frozen.Literal(value))
 		case n < least:
 			return fmt.Errorf("must be at least %d", least)
 		case n > most:
@@ -125,7 +126,7 @@ func name(value any) error {
 
 func boolean(value any) error {
 	if _, ok := value.(bool); !ok {
-		return fmt.Errorf("must be true or false, not %#v", value)
+		return fmt.Errorf("must be true or false, not %s", frozen.Literal(value))
 	}
 	return nil
 }

@@ -6,12 +6,9 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"strings"
 
 	"google.golang.org/protobuf/proto"
 
-	"warren/amqpwire"
-	"warren/fsm/access"
 	"warren/fsm/pattern"
 	"warren/fsm/refusal"
 	"warren/proto/adminpb"
@@ -30,24 +27,6 @@ const (
 
 	anyQueue = ClassicQueue | QuorumQueue | ParkingQueue
 )
-
-// targets gives the kinds that each value of apply-to selects.
-var targets = map[string]Kind{
-	"all":            Exchange | anyQueue,
-	"exchanges":      Exchange,
-	"queues":         anyQueue,
-	"classic_queues": ClassicQueue | ParkingQueue,
-	"quorum_queues":  QuorumQueue,
-	"streams":        0,
-}
-
-type rule struct {
-	*adminpb.Policy
-	kinds      Kind
-	pattern    *pattern.Pattern
-	definition amqpwire.Table
-	memory     int64
-}
 
 // Set is the policies of one virtual host. It never changes, and nil is the empty set.
 type Set struct {
@@ -79,25 +58,49 @@ func identify(p *adminpb.Policy) identity { return identity{p.Name, p.Operator} 
 
 // With returns a set in which the policies replace any of the same name and sort.
 func (s *Set) With(policies ...*adminpb.Policy) (*Set, error) {
-	rules := map[identity]*rule{}
-	for _, r := range s.all() {
-		rules[identify(r.Policy)] = r
-	}
+	kept, changes := s.partition(policies)
 	for _, p := range policies {
-		if old := rules[identify(p)]; old != nil && proto.Equal(old.Policy, p) {
+		if old := changes[identify(p)]; old != nil && proto.Equal(old.Policy, p) {
 			continue
 		}
-		r, err := compile(p)
+		r, err := accept(p)
 		if err != nil {
 			return nil, refusal.In(err, "policy '%s' in vhost '%s'", p.Name, p.Vhost)
 		}
-		rules[identify(p)] = r
+		changes[identify(p)] = r
 	}
-	return newSet(slices.SortedFunc(maps.Values(rules), byPrecedence)), nil
+	return newSet(merge(kept, slices.SortedStableFunc(maps.Values(changes), byPrecedence))), nil
 }
 
+// partition returns the rules that no policy names, and for each policy its rule or nil.
+func (s *Set) partition(policies []*adminpb.Policy) (others []*rule, named map[identity]*rule) {
+	others, named = make([]*rule, 0, len(s.all())), make(map[identity]*rule, len(policies))
+	for _, p := range policies {
+		named[identify(p)] = nil
+	}
+	for _, r := range s.all() {
+		if _, ok := named[identify(r.Policy)]; ok {
+			named[identify(r.Policy)] = r
+		} else {
+			others = append(others, r)
+		}
+	}
+	return others, named
+}
+
+// merge joins two lists that are in order of precedence.
+func merge(many, few []*rule) []*rule {
+	merged := make([]*rule, 0, len(many)+len(few))
+	for _, r := range few {
+		i, _ := slices.BinarySearchFunc(many, r, byPrecedence)
+		merged, many = append(append(merged, many[:i]...), r), many[i:]
+	}
+	return append(merged, many...)
+}
+
+// byPrecedence ties no two rules of one set.
 func byPrecedence(a, b *rule) int {
-	if order := cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(a.Name, b.Name)); order != 0 || a == b {
+	if order := cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(a.Name, b.Name)); order != 0 || a.Operator == b.Operator {
 		return order
 	}
 	if a.Operator {
@@ -106,24 +109,35 @@ func byPrecedence(a, b *rule) int {
 	return -1
 }
 
-// Without returns a set that lacks the policy of p's name and sort.
-func (s *Set) Without(p *adminpb.Policy) (*Set, error) {
-	rules := slices.DeleteFunc(slices.Clone(s.all()), func(r *rule) bool { return identify(r.Policy) == identify(p) })
-	if len(rules) == len(s.all()) {
-		return nil, refusal.Missing("no policy '%s' in vhost '%s'", p.Name, p.Vhost)
+// Without returns a set that lacks the policies of these names and sorts. Each call copies the
+// set, so remove many in one.
+func (s *Set) Without(policies ...*adminpb.Policy) (*Set, error) {
+	kept, named := s.partition(policies)
+	for _, p := range policies {
+		if named[identify(p)] == nil {
+			return nil, refusal.Missing("no policy '%s' in vhost '%s'", p.Name, p.Vhost)
+		}
+		delete(named, identify(p))
 	}
-	return newSet(rules), nil
+	return newSet(kept), nil
 }
 
 // Difference returns the policies that are in only one of two sets. A queue or exchange that
 // none of them matches is governed alike by both.
 func Difference(a, b *Set) *Set {
-	seen := map[*rule]int{}
-	both := slices.Concat(a.all(), b.all())
-	for _, r := range both {
-		seen[r]++
+	var changed []*rule
+	left, right := a.all(), b.all()
+	for len(left) > 0 && len(right) > 0 {
+		switch {
+		case left[0] == right[0]:
+			left, right = left[1:], right[1:]
+		case byPrecedence(left[0], right[0]) < 0:
+			changed, left = append(changed, left[0]), left[1:]
+		default:
+			changed, right = append(changed, right[0]), right[1:]
+		}
 	}
-	return newSet(slices.DeleteFunc(both, func(r *rule) bool { return seen[r] > 1 }))
+	return newSet(slices.Concat(changed, left, right))
 }
 
 // Policies returns the set's policies, which must not be changed, in order of precedence.
@@ -140,55 +154,15 @@ func (s *Set) Marshal() ([]byte, error) {
 	return proto.Marshal(&adminpb.Definitions{Policies: s.Policies()})
 }
 
-// Unmarshal decodes what Marshal made.
+// Unmarshal decodes what Marshal made. It checks nothing, since an earlier release may have.
 func Unmarshal(data []byte) (*Set, error) {
 	var d adminpb.Definitions
 	if err := proto.Unmarshal(data, &d); err != nil {
 		return nil, err
 	}
-	return new(Set).With(d.Policies...)
-}
-
-func compile(p *adminpb.Policy) (*rule, error) {
-	if err := access.CheckName(p.Name); err != nil {
-		return nil, err
+	rules := make([]*rule, len(d.Policies))
+	for i, p := range d.Policies {
+		rules[i] = newRule(p, pattern.Restore(p.Pattern))
 	}
-	kinds, ok := targets[p.ApplyTo]
-	if !ok {
-		return nil, refusal.Field("apply-to", "apply-to must be one of %s, not '%s'",
-			strings.Join(slices.Sorted(maps.Keys(targets)), ", "), p.ApplyTo)
-	}
-	if p.Operator {
-		kinds &= anyQueue
-	} else {
-		kinds &^= ParkingQueue
-	}
-	compiled, err := pattern.CompileFilter(p.Pattern)
-	if err != nil {
-		return nil, refusal.Field("pattern", "%v", err)
-	}
-	definition, err := amqpwire.RawTable(p.Definition).Decode()
-	if err != nil || len(definition) == 0 {
-		return nil, refusal.Field("definition", "a policy's definition needs at least one key")
-	}
-	r := &rule{Policy: p, kinds: kinds, pattern: compiled, definition: definition}
-	r.memory = r.measure()
-	return r, checkDefinition(definition, p.Operator)
-}
-
-func checkDefinition(definition amqpwire.Table, operator bool) error {
-	for _, name := range slices.Sorted(maps.Keys(definition)) {
-		k, known := keys[name]
-		if !known || operator && !k.operator {
-			return refusal.Field("definition", "'%s' is not a recognised policy setting here: use %s",
-				name, strings.Join(Keys(operator), ", "))
-		}
-		if k.check == nil {
-			continue
-		}
-		if err := k.check(definition[name]); err != nil {
-			return refusal.Field("definition", "'%s' %v", name, err)
-		}
-	}
-	return nil
+	return newSet(rules), nil
 }

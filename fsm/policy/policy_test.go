@@ -1,9 +1,15 @@
 package policy
 
 import (
+	"bytes"
+	"fmt"
+	"slices"
 	"testing"
 
+	"google.golang.org/protobuf/proto"
+
 	"warren/amqpwire"
+	"warren/fsm/footprint/heaptest"
 	"warren/proto/adminpb"
 )
 
@@ -94,5 +100,93 @@ func TestDifferenceHoldsTheOldAndTheNewPattern(t *testing.T) {
 		if got := changed.For(ClassicQueue, name) != nil; got != want {
 			t.Errorf("%s: got %v", name, got)
 		}
+	}
+}
+
+func TestARestoreChecksNothing(t *testing.T) {
+	stored := []*adminpb.Policy{
+		define("unknown\ntarget", "", "topics", 3, table{"max-length": 1}),
+		define("broken", "(", "all", 2, nil),
+		define("slow", `(.?){200}!`, "all", 1, table{"max-length": 7, "retired": true, "expires": "never"}),
+	}
+	for _, p := range stored {
+		if _, err := new(Set).With(p); err == nil {
+			t.Errorf("%s is valid", p.Name)
+		}
+	}
+	encoded, _ := proto.Marshal(&adminpb.Definitions{Policies: stored})
+	s, err := Unmarshal(encoded)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if again, _ := s.Marshal(); !bytes.Equal(again, encoded) {
+		t.Error("the encoding changed")
+	}
+	s = with(t, s, define("new", "^n", "all", 0, table{"max-length": 1}))
+	if got := s.For(ClassicQueue, "q!").Apply(nil); !amqpwire.Equal(got["x-max-length"], 7) {
+		t.Errorf("got %v", got)
+	}
+}
+
+func TestChangesKeepTheOrderOfPrecedence(t *testing.T) {
+	some := table{"max-length": 1}
+	s := with(t, nil, define("a", "", "all", 0, some), operator(define("c", "", "all", 0, some)), define("d", "", "all", 5, some), define("e", "", "all", 0, some))
+	s = with(t, s, define("c", "", "all", 9, some), define("d", "", "all", -1, some), define("c", "", "all", 0, some), define("b", "", "all", 1, some))
+	if _, err := s.Without(&adminpb.Policy{Name: "a"}, &adminpb.Policy{Name: "a"}); err == nil {
+		t.Error("a policy was removed twice")
+	}
+	s, _ = s.Without(&adminpb.Policy{Name: "e"}, &adminpb.Policy{Name: "a"})
+	var got []string
+	for _, p := range s.Policies() {
+		got = append(got, fmt.Sprint(p.Name, ":", p.Operator))
+	}
+	if want := "[b:false c:false c:true d:false]"; fmt.Sprint(got) != want {
+		t.Errorf("got %v, want %s", got, want)
+	}
+}
+
+func many(count int, pattern string, definition table) (policies []*adminpb.Policy) {
+	for i := range count {
+		policies = append(policies, define(fmt.Sprint("policy", i), fmt.Sprint("^tenant", i, pattern), "queues", int64(i%7), definition))
+	}
+	return policies
+}
+
+func TestASetCostsWhatItTakes(t *testing.T) {
+	for name, policies := range map[string][]*adminpb.Policy{
+		"one":      many(1, `\.`, table{"max-length": 1}),
+		"ordinary": many(200, `\.`, table{"max-length": 1000, "dead-letter-exchange": "dead"}),
+		"costly":   many(5, `\pL{900}`, table{"ha-params": slices.Repeat([]any{table{"": nil}}, 500)}),
+	} {
+		put := with(t, nil, policies...)
+		encoded, _ := put.Marshal()
+		heaptest.Check(t, name, int(2<<20/put.Memory()), 1.6, func() (any, int64) {
+			s, _ := Unmarshal(encoded)
+			if s.Memory() != put.Memory() {
+				t.Fatalf("%s: the cost is %d after a restore, and was %d", name, s.Memory(), put.Memory())
+			}
+			return s, s.Memory()
+		})
+	}
+	s := with(t, nil, many(1, "", table{"max-length": 1})...)
+	heaptest.Check(t, "what a queue keeps", 50_000, 1.1, func() (any, int64) { return s.For(ClassicQueue, "tenant0"), EffectiveMemory })
+	if s, _ = s.Without(s.Policies()...); s.Memory() != 0 || (*Set)(nil).Memory() != 0 {
+		t.Error("an empty set has a cost")
+	}
+}
+
+func BenchmarkThousandPolicies(b *testing.B) {
+	policies := many(1001, `\.`, table{"max-length": 1000})
+	s, _ := new(Set).With(policies[1:]...)
+	for name, step := range map[string]func(){
+		"put-all": func() { _, _ = new(Set).With(policies[1:]...) },
+		"put-one": func() { changed, _ := s.With(policies[0]); Difference(s, changed) },
+		"for":     func() { s.For(ClassicQueue, "tenant.orders") },
+	} {
+		b.Run(name, func(b *testing.B) {
+			for b.Loop() {
+				step()
+			}
+		})
 	}
 }

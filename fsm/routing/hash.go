@@ -3,8 +3,6 @@ package routing
 import (
 	"encoding/binary"
 	"hash/fnv"
-	"slices"
-	"sort"
 	"strconv"
 
 	"warren/amqpwire"
@@ -26,55 +24,28 @@ func ConsistentHash[B Binding[B]](header, property string) Table[B] {
 // hashed lays buckets out in the order of the bindings, as many for each as its weight.
 type hashed[B Binding[B]] struct {
 	header, property string
-	shares           []share[B]
+	shares           *share[B]
 }
 
-type share[B any] struct {
-	binding B
-	end     uint64 // Of its buckets.
-}
-
-func weight[B Binding[B]](b B) uint64 {
-	key, _ := b.Pattern()
-	n, _ := strconv.ParseInt(key, 10, 64) // Checked when it was bound.
-	return uint64(n)
-}
-
-func (h *hashed[B]) index(b B) int {
-	return sort.Search(len(h.shares), func(i int) bool { return !h.shares[i].binding.Before(b) })
+// weight gives a key that is no weight, which only a snapshot could hold, the nearest that is.
+func weight(key string) uint32 {
+	n, _ := strconv.ParseInt(key, 10, 64)
+	return uint32(min(max(n, 1), MaxWeight))
 }
 
 func (h *hashed[B]) Add(b B) {
-	i, added := h.index(b), share[B]{binding: b}
-	if i > 0 {
-		added.end = h.shares[i-1].end
-	}
-	h.shares = slices.Insert(h.shares, i, added)
-	h.shift(i, weight(b))
+	h.shares = h.shares.with(&share[B]{binding: b, weight: weight(keyOf(b))})
 }
-
-func (h *hashed[B]) Remove(b B) {
-	i := h.index(b)
-	h.shares = slices.Delete(h.shares, i, i+1)
-	h.shift(i, -weight(b))
-}
-
-func (h *hashed[B]) shift(from int, by uint64) {
-	for i := from; i < len(h.shares); i++ {
-		h.shares[i].end += by
-	}
-}
+func (h *hashed[B]) Remove(b B) { h.shares = h.shares.without(b) }
 
 func (h *hashed[B]) Match(m *command.Message, s *Scratch[B], out []B) []B {
-	if len(h.shares) == 0 {
+	if h.shares == nil {
 		return out
 	}
 	s.text = h.appendSubject(s.text[:0], m)
 	sum := fnv.New64a()
 	sum.Write(s.text)
-	bucket := jump(sum.Sum64(), h.shares[len(h.shares)-1].end)
-	i := sort.Search(len(h.shares), func(i int) bool { return h.shares[i].end > bucket })
-	return append(out, h.shares[i].binding)
+	return append(out, h.shares.owner(jump(sum.Sum64(), h.shares.total)))
 }
 
 func (h *hashed[B]) appendSubject(dst []byte, m *command.Message) []byte {

@@ -82,6 +82,7 @@ func (h *headers[B]) Match(m *command.Message, s *Scratch[B], out []B) []B {
 		out = n.bindings.AppendTo(out)
 		s.nodes = n.appendMet(s.nodes, met)
 	}
+	s.nodes, s.conditions = emptied(s.nodes), emptied(s.conditions)
 	return out
 }
 
@@ -89,15 +90,15 @@ func (h *headers[B]) Match(m *command.Message, s *Scratch[B], out []B) []B {
 // children instead, or a binding with as many would take quadratic time.
 func (n *node[B]) appendMet(nodes []*node[B], met [][]byte) []*node[B] {
 	if len(n.children) == 0 || len(met) > scanLimit*len(n.children) {
-		for condition, child := range n.children {
-			if _, ok := slices.BinarySearchFunc(met, []byte(condition), bytes.Compare); ok {
+		for _, child := range n.children {
+			if _, ok := slices.BinarySearchFunc(met, []byte(child.step), bytes.Compare); ok {
 				nodes = append(nodes, child)
 			}
 		}
 		return nodes
 	}
 	for _, condition := range met {
-		if child := n.children[string(condition)]; child != nil {
+		if child := n.child(condition); child != nil {
 			nodes = append(nodes, child)
 		}
 	}
@@ -107,7 +108,7 @@ func (n *node[B]) appendMet(nodes []*node[B], met [][]byte) []*node[B] {
 // conditionsMet has no repeats, each of which would double the walk below it.
 func (s *Scratch[B]) conditionsMet(m *command.Message) [][]byte {
 	properties, _ := amqpwire.ParseProperties(m.Properties) // The node has validated them.
-	s.text, s.conditions = s.text[:0], s.conditions[:0]
+	s.text = s.text[:0]
 	for name, value := range properties.Headers.All() {
 		start := len(s.text)
 		s.text = appendName(s.text, name)

@@ -20,7 +20,7 @@ const TableMemory = 256
 const (
 	listedMemory = 32  // A place in a list that is a quarter full.
 	shareMemory  = 48  // A share of a consistent hash.
-	nodeMemory   = 96  // A node of a trie, without its step.
+	nodeMemory   = 104 // A node of a trie and the pointer to it, without its step.
 	endMemory    = 200 // Where a path branches off, and the list in which it ends.
 )
 

@@ -31,13 +31,26 @@ type Table[B Binding[B]] interface {
 	Match(m *command.Message, s *Scratch[B], out []B) []B
 }
 
-// Scratch is working memory that one goroutine reuses between matches.
+// Scratch is working memory that one goroutine reuses between matches. Between them it points
+// into no table, which it would keep alive, and is no larger than a message's properties.
 type Scratch[B Binding[B]] struct {
 	nodes, next []*node[B]
 	hashes      Set[*node[B]]
 	ends        Set[*node[B]] // Where keys have led, so that a thousand CC keys repeat no match.
 	text        []byte
 	conditions  [][]byte
+}
+
+// keptItems is the most that a slice of scratch space keeps room for.
+const keptItems = 256
+
+// emptied returns a slice that can be used again, and points to nothing.
+func emptied[T any](items []T) []T {
+	if cap(items) > keptItems {
+		return nil
+	}
+	clear(items[:cap(items)])
+	return items[:0]
 }
 
 // Fanout returns a table whose bindings match every message.
@@ -57,23 +70,15 @@ func Direct[B Binding[B]]() Table[B] { return new(direct[B]) }
 
 type direct[B Binding[B]] struct{ root node[B] }
 
-func (d *direct[B]) Add(b B) {
-	key, _ := b.Pattern()
-	d.root.add([]string{key}, b)
-}
-
-func (d *direct[B]) Remove(b B) {
-	key, _ := b.Pattern()
-	d.root.remove([]string{key}, b)
-}
+func (d *direct[B]) Add(b B)    { d.root.add([]string{keyOf(b)}, b) }
+func (d *direct[B]) Remove(b B) { d.root.remove([]string{keyOf(b)}, b) }
 
 func (d *direct[B]) Match(m *command.Message, s *Scratch[B], out []B) []B {
-	return s.matchKeys(m, out, func(key []byte) { s.end(d.root.children[string(key)]) })
+	return s.matchKeys(m, out, func(key []byte) { s.end(d.root.child(key)) })
 }
 
 // matchKeys appends the bindings at which follow ends for any of the message's keys.
 func (s *Scratch[B]) matchKeys(m *command.Message, out []B, follow func(key []byte)) []B {
-	s.ends.Reset()
 	follow(m.RoutingKey)
 	for key := range m.MoreKeys.All() {
 		follow(key)
@@ -81,47 +86,12 @@ func (s *Scratch[B]) matchKeys(m *command.Message, out []B, follow func(key []by
 	for _, n := range s.ends.Items {
 		out = n.bindings.AppendTo(out)
 	}
+	s.ends.Reset()
 	return out
 }
 
 func (s *Scratch[B]) end(n *node[B]) {
 	if n != nil && n.bindings.Len() > 0 {
 		s.ends.Add(n)
-	}
-}
-
-// node is part of a trie, and holds the bindings whose path ends at it.
-type node[B Binding[B]] struct {
-	children map[string]*node[B]
-	bindings sorted.List[B]
-}
-
-func (n *node[B]) add(path []string, b B) {
-	for _, step := range path {
-		child := n.children[step]
-		if child == nil {
-			if n.children == nil {
-				n.children = make(map[string]*node[B])
-			}
-			child = new(node[B])
-			n.children[step] = child
-		}
-		n = child
-	}
-	n.bindings.Insert(b)
-}
-
-// remove also prunes the branch that only b needed.
-func (n *node[B]) remove(path []string, b B) {
-	fork, branch := n, 0
-	for i, step := range path {
-		if len(n.children) > 1 || n.bindings.Len() > 0 {
-			fork, branch = n, i
-		}
-		n = n.children[step]
-	}
-	n.bindings.Remove(b)
-	if len(path) > 0 && n.bindings.Len() == 0 && len(n.children) == 0 {
-		delete(fork.children, path[branch])
 	}
 }

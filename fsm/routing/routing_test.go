@@ -153,3 +153,89 @@ func TestConsistentHashFollowsTheWeights(t *testing.T) {
 		}
 	}
 }
+
+// The first release kept the bindings in a slice, each with the end of its buckets.
+func TestSharesAgainstASlice(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	table := new(hashed[*bound])
+	var model []*bound
+	for step := range 6000 {
+		b := &bound{id: random.IntN(1000), key: fmt.Sprint(1 + random.IntN(3))}
+		if i, found := slices.BinarySearchFunc(model, b.id, func(b *bound, id int) int { return b.id - id }); found {
+			table.Remove(model[i])
+			model = slices.Delete(model, i, i+1)
+		} else {
+			table.Add(b)
+			model = slices.Insert(model, i, b)
+		}
+		if step%50 != 0 {
+			continue
+		}
+		var bucket uint64
+		for _, b := range model {
+			for range weight(b.key) {
+				if got := table.shares.owner(bucket); got != b {
+					t.Fatalf("step %d: bucket %d is of %v, want %v", step, bucket, got, b)
+				}
+				bucket++
+			}
+		}
+		if table.shares.buckets() != bucket {
+			t.Fatalf("step %d: %d buckets, want %d", step, table.shares.buckets(), bucket)
+		}
+	}
+}
+
+func TestSharesStayShallow(t *testing.T) {
+	table := new(hashed[*bound])
+	for id := range 1 << 13 {
+		table.Add(&bound{id: id, key: "1"})
+		table.Add(&bound{id: 1<<20 - id, key: "1"})
+	}
+	for id := range 1 << 12 {
+		table.Remove(&bound{id: id})
+	}
+	if depth := table.shares.depth(); depth > 19 {
+		t.Errorf("the tree is %d deep", depth)
+	}
+}
+
+func TestAStoredKeyThatIsNoWeightStillRoutes(t *testing.T) {
+	table := ConsistentHash[*bound]("", "")
+	table.Add(&bound{id: 7, key: "none"})
+	if got := matches(table, "key", nil); !slices.Equal(got, []int{7}) {
+		t.Errorf("got %v", got)
+	}
+}
+
+func TestChildrenAreFoundAsTheyComeAndGo(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	table, present := Direct[*bound](), map[int]bool{}
+	for range 5000 {
+		id := random.IntN(2 * fewChildren)
+		b := &bound{id: id, key: fmt.Sprint(id)}
+		if got := matches(table, b.key, nil); present[id] != slices.Equal(got, []int{id}) {
+			t.Fatalf("%d matches %v", id, got)
+		}
+		if present[id] = !present[id]; present[id] {
+			table.Add(b)
+		} else {
+			table.Remove(b)
+		}
+	}
+}
+
+// BenchmarkConsistentHash times a change and a match among two million bindings.
+func BenchmarkConsistentHash(b *testing.B) {
+	table, s, m := ConsistentHash[*bound]("", ""), new(Scratch[*bound]), new(command.Message)
+	for id := range 2_000_000 {
+		table.Add(&bound{id: id, key: "1"})
+	}
+	for i := 0; b.Loop(); i++ {
+		changed := &bound{id: i * 7919 % 2_000_000, key: "1"}
+		table.Remove(changed)
+		table.Add(changed)
+		m.RoutingKey = fmt.Append(m.RoutingKey[:0], i)
+		table.Match(m, s, nil)
+	}
+}

@@ -30,10 +30,15 @@ func (s *Set[T]) Add(item T) {
 	}
 }
 
-// Reset empties the set and keeps its memory.
+// Reset empties the set, and keeps its memory unless that has grown large.
 func (s *Set[T]) Reset() {
+	if cap(s.Items) > keptItems {
+		*s = Set[T]{}
+		return
+	}
 	if len(s.index) > 0 {
 		clear(s.index)
 	}
+	clear(s.Items)
 	s.Items = s.Items[:0]
 }

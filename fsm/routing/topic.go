@@ -29,14 +29,15 @@ func words(key string) []string {
 }
 
 func (t *topic[B]) Match(m *command.Message, s *Scratch[B], out []B) []B {
-	return s.matchKeys(m, out, func(key []byte) { t.follow(key, s) })
+	out = s.matchKeys(m, out, func(key []byte) { t.follow(key, s) })
+	s.nodes, s.next = emptied(s.nodes), emptied(s.next)
+	return out
 }
 
 // follow walks all patterns at once, a word at a time. It visits a node at most once a word,
 // where backtracking over #.#.# would take exponential time. A # node that has been reached
 // stays reached, whatever words follow.
 func (t *topic[B]) follow(key []byte, s *Scratch[B]) {
-	s.hashes.Reset()
 	s.next = s.next[:0]
 	s.reach(&t.root)
 	for more := len(key) > 0; more; {
@@ -46,15 +47,16 @@ func (t *topic[B]) follow(key []byte, s *Scratch[B]) {
 		s.nodes, s.next = s.next, s.nodes[:0]
 		for _, n := range s.nodes {
 			if string(word) != oneWord && string(word) != anyWords {
-				s.reach(n.children[string(word)])
+				s.reach(n.child(word))
 			}
-			s.reach(n.children[oneWord])
+			s.reach(n.child([]byte(oneWord)))
 		}
 	}
 	s.next = append(s.next, s.hashes.Items...)
 	for _, n := range s.next {
 		s.end(n)
 	}
+	s.hashes.Reset()
 }
 
 func (s *Scratch[B]) reach(n *node[B]) {
@@ -62,7 +64,7 @@ func (s *Scratch[B]) reach(n *node[B]) {
 		return
 	}
 	s.next = append(s.next, n)
-	for hash := n.children[anyWords]; hash != nil; hash = hash.children[anyWords] {
+	for hash := n.child([]byte(anyWords)); hash != nil; hash = hash.child([]byte(anyWords)) {
 		s.hashes.Add(hash)
 	}
 }

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/crypto/bcrypt"
 
 	"warren/fsm/access"
+	"warren/fsm/feature"
 	"warren/proto/adminpb"
 )
 
@@ -37,7 +38,7 @@ func newFixture(t *testing.T, users ...string) *fixture {
 
 func (f *fixture) setPassword(user, password string) {
 	hash, _ := bcrypt.GenerateFromPassword(bcryptInput(password), bcrypt.MinCost)
-	f.state, _ = f.state.Put(&adminpb.Definitions{Users: []*adminpb.User{{Name: user, Password: &adminpb.Password{Hash: hash}}}})
+	f.state, _ = f.state.Put(&adminpb.Definitions{Users: []*adminpb.User{{Name: user, Password: &adminpb.Password{Hash: hash}}}}, feature.Of(feature.Latest))
 }
 
 func (f *fixture) want(user, password string, want error) {

@@ -5,6 +5,9 @@ import (
 	"context"
 	"slices"
 
+	"warren/fsm/access"
+	"warren/fsm/feature"
+	"warren/fsm/refusal"
 	"warren/proto/adminpb"
 )
 
@@ -20,12 +23,29 @@ func (a *Actor) VHostLimits(vhost string) ([]*adminpb.Limit, error) {
 	}), nil
 }
 
-// PutVHostLimit sets access.MaxConnections or access.MaxQueues. Negative is no limit.
+// PutVHostLimit sets one of access.VHostLimitNames. Negative is no limit.
 func (a *Actor) PutVHostLimit(ctx context.Context, vhost, name string, value int64) error {
 	if err := cmp.Or(a.needAdministrator(), a.needVHost(vhost)); err != nil {
 		return err
 	}
 	return a.service.put(ctx, &adminpb.Definitions{VhostLimits: []*adminpb.Limit{{Owner: vhost, Name: name, Value: value}}})
+}
+
+// checkUpgraded refuses a limit that the cluster's version lacks, which the machine would call unknown.
+func (s *Service) checkUpgraded(ctx context.Context, limits []*adminpb.Limit) error {
+	known := func(features feature.Set, l *adminpb.Limit) bool {
+		return slices.Contains(access.VHostLimitNames(features), l.Name)
+	}
+	for _, l := range limits {
+		if known(s.replica.Features(), l) || !known(feature.Of(feature.Latest), l) {
+			continue
+		}
+		if s.CatchUp(ctx); !known(s.replica.Features(), l) { // The version may have risen a moment ago.
+			err := refusal.Field("name", "to set '%s', the cluster must first be upgraded on all nodes, with none run with --hold-format", l.Name)
+			return refusal.In(err, "limit of vhost '%s'", l.Owner)
+		}
+	}
+	return nil
 }
 
 // DeleteVHostLimit lifts a limit, if it is set.

@@ -128,6 +128,9 @@ func (s *Service) admin(ctx context.Context, c *adminpb.Command) (any, error) {
 }
 
 func (s *Service) put(ctx context.Context, d *adminpb.Definitions) error {
+	if err := s.checkUpgraded(ctx, d.GetVhostLimits()); err != nil {
+		return err
+	}
 	_, err := s.admin(ctx, &adminpb.Command{Kind: &adminpb.Command_Put{Put: d}})
 	return err
 }

@@ -13,12 +13,24 @@ import (
 // limitKind describes the limits of virtual hosts, or those of users.
 type limitKind struct {
 	Owner, EditPath string
-	Limits          []entry // Their names and labels.
+	Limits          []limit
 }
 
+type limit struct{ Name, Label, help string }
+
+const (
+	atOnce   = "At most this many at once. Zero allows none."
+	blocking = " Past it, this virtual host’s publishers are blocked."
+)
+
 var (
-	vhostLimits = limitKind{"Virtual host", "/vhost/limits", []entry{{access.MaxConnections, "Connections"}, {access.MaxQueues, "Queues"}}}
-	userLimits  = limitKind{"User", "/user/limits", []entry{{access.MaxConnections, "Connections"}, {access.MaxChannels, "Channels"}}}
+	vhostLimits = limitKind{"Virtual host", "/vhost/limits", []limit{
+		{access.MaxConnections, "Connections", atOnce},
+		{access.MaxQueues, "Queues", atOnce},
+		{access.MaxMessages, "Messages", "The total of all queues and delayed exchanges." + blocking},
+		{access.MaxMessageBytes, "Message bytes", "The total size of their bodies." + blocking},
+	}}
+	userLimits = limitKind{"User", "/user/limits", []limit{{access.MaxConnections, "Connections", atOnce}, {access.MaxChannels, "Channels", atOnce}}}
 )
 
 type limitsTable struct {
@@ -29,8 +41,8 @@ type limitsTable struct {
 
 // Of returns one of an owner's limits, or "" if there is none.
 func (t limitsTable) Of(owner, name string) string {
-	if limit, ok := t.set[owner][name]; ok {
-		return count(limit)
+	if value, ok := t.set[owner][name]; ok {
+		return count(value)
 	}
 	return ""
 }
@@ -64,8 +76,8 @@ func (k limitKind) dialog(r *request, owner string, current apijson.Table,
 	set func(ctx context.Context, owner, name string, value int64) error,
 	lift func(ctx context.Context, owner, name string) error,
 ) *dialog {
-	fields := definitions.Each(k.Limits, func(limit entry) *form.Field {
-		f := setting{label: limit.Value, help: "At most this many at once. Zero allows none."}.field(limit.Name, current)
+	fields := definitions.Each(k.Limits, func(l limit) *form.Field {
+		f := setting{label: l.Label, help: l.help}.field(l.Name, current)
 		f.Blank = "No limit"
 		return f
 	})

@@ -173,6 +173,18 @@ func TestProtectedVHost(t *testing.T) {
 	c.want("DELETE vhosts/$v", "", 404, "")
 }
 
+func TestLimitsOnMessagesAreSetShownAndCleared(t *testing.T) {
+	warrenOnly(t)
+	c := start(t)
+	c.want("PUT vhost-limits/$v/max-messages", `{"value":5}`, 204, "")
+	c.want("POST definitions/$v", `{"parameters":[{"component":"vhost-limits","name":"limits","value":{"max-message-bytes":9000000000}}]}`, 204, "")
+	c.get("vhost-limits/$v", `[{"value":{"max-messages":5,"max-message-bytes":9000000000}}]`)
+	c.get("definitions/$v", `{"parameters":[{"value":{"max-messages":5,"max-message-bytes":9000000000}}]}`)
+	c.want("DELETE vhost-limits/$v/max-messages", "", 204, "")
+	c.want("DELETE vhost-limits/$v/max-message-bytes", "", 204, "")
+	c.get("vhost-limits/$v", `[]`)
+}
+
 func TestLimits(t *testing.T) {
 	c := start(t)
 	user := c.addUser("u", "", ".*")

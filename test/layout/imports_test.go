@@ -1,4 +1,4 @@
-// Package layout_test holds the rules for which folder may import what.
+// Package layout_test holds the rules for which folder may import and use what.
 package layout_test
 
 import (
@@ -26,12 +26,20 @@ var forbiddenInFSM = []string{"os", "net", "time", "log", "syscall", "math/rand"
 // An Index is seeded as Go's own maps are, and cannot be walked, so its seed reaches no result.
 var excused = map[string]string{"fsm/sorted/index.go": "hash/maphash"}
 
+// generators write code, and are no part of a node.
+var generators = []string{"amqpwire/internal/", "fsm/frozen/freeze/"}
+
+func isProduct(path string) bool {
+	return strings.HasSuffix(path, ".go") && !strings.HasSuffix(path, "_test.go") &&
+		!slices.ContainsFunc(generators, func(folder string) bool { return strings.HasPrefix(path, folder) })
+}
+
 func TestImports(t *testing.T) {
 	root := os.DirFS("../..")
 	for folder, allowed := range mayImport {
 		files := 0
 		err := fs.WalkDir(root, folder, func(path string, _ fs.DirEntry, err error) error {
-			if err != nil || !strings.HasSuffix(path, ".go") || strings.HasSuffix(path, "_test.go") {
+			if err != nil || !isProduct(path) {
 				return err
 			}
 			files++
