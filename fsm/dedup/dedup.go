@@ -14,7 +14,7 @@ const header = "x-deduplication-header"
 
 // What a Cache costs.
 const (
-	EntryMemory = 136  // For each that Len counts.
+	EntryMemory = 136 // For each that Len counts.
 	CacheMemory = 768 // Once, unless it is empty.
 )
 

@@ -22,9 +22,14 @@ var matchers = sync.Pool{New: func() any { return new(matcher) }}
 
 // Match reports whether the pattern matches anywhere in name.
 func (p *Pattern) Match(name string) bool {
-	if !strings.Contains(name, p.prefix) {
-		return false
+	if p.anchored {
+		return strings.HasPrefix(name, p.prefix) && p.matchFrom(name, 0)
 	}
+	start := strings.Index(name, p.prefix)
+	return start >= 0 && p.matchFrom(name, start)
+}
+
+func (p *Pattern) matchFrom(name string, start int) bool {
 	m := matchers.Get().(*matcher)
 	defer matchers.Put(m)
 	var looks [][]bool
@@ -32,8 +37,12 @@ func (p *Pattern) Match(name string) bool {
 		looks = m.scanLooks(p.program, []rune(name))
 	}
 	m.begin(p.program)
-	for at, before := 0, rune(edge); ; at++ {
-		after, size := utf8.DecodeRuneInString(name)
+	before := rune(edge)
+	if start > 0 {
+		before, _ = utf8.DecodeLastRuneInString(name[:start])
+	}
+	for at, rest := utf8.RuneCountInString(name[:start]), name[start:]; ; at++ {
+		after, size := utf8.DecodeRuneInString(rest)
 		if size == 0 {
 			after = edge
 		}
@@ -43,7 +52,7 @@ func (p *Pattern) Match(name string) bool {
 		if size == 0 || p.anchored && len(m.threads) == 0 {
 			return false
 		}
-		before, name = after, name[size:]
+		before, rest = after, rest[size:]
 	}
 }
 
@@ -85,7 +94,8 @@ func (m *matcher) advance(p *program, looks [][]bool, at int, before, after rune
 		read = before
 	}
 	m.step++
-	threads, next := append(m.threads, uint32(p.Start)), m.next[:0]
+	threads, next := m.threads, m.next[:0]
+	threads = append(threads, uint32(p.Start))
 	for len(threads) > 0 {
 		pc := threads[len(threads)-1]
 		threads = threads[:len(threads)-1]

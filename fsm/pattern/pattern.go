@@ -85,9 +85,9 @@ func newPattern(source string, tree *syntax.Regexp) *Pattern {
 	p := &Pattern{source: source, program: compile(tree, false)}
 	p.program.pack()
 	p.anchored = p.program.StartCond()&syntax.EmptyBeginText != 0
-	p.prefix, _ = p.program.Prefix()
+	p.prefix = p.program.literalPrefix()
 	const patternMemory = 64
-	p.memory = patternMemory + footprint.Appended(len(p.prefix)+4, 1) + p.program.memory()
+	p.memory = patternMemory + footprint.Strings(p.prefix) + p.program.memory()
 	return p
 }
 

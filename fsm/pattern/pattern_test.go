@@ -12,6 +12,7 @@ import (
 func TestMatch(t *testing.T) {
 	for _, c := range []struct{ pattern, matches, misses string }{
 		{`^(?!amq\.).*`, "orders amqp x.amq. ", "amq.gen amq."},
+		{`\bab(?<!é.ab)`, "ab é-.ab xab-ab", "xab é-ab"},
 		{`orders`, "orders my.orders.eu", "order Orders"},
 		{`^(?=.*\.eu$)(?!.*test)`, "a.eu", "a.us test.eu a.eu.x"},
 		{`(?<!\.dead)$`, "jobs dead", "jobs.dead"},

@@ -3,6 +3,7 @@ package pattern
 import (
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"warren/fsm/footprint"
 	"warren/fsm/frozen/syntax"
@@ -54,6 +55,20 @@ func (p *program) prepare(re *syntax.Regexp) *syntax.Regexp {
 		slices.Reverse(re.Rune)
 	}
 	return re
+}
+
+// literalPrefix returns text with which every match begins. Unlike Prefix, it looks past a ^.
+func (p *program) literalPrefix() string {
+	var prefix []byte
+	for inst := &p.Inst[p.Start]; ; inst = &p.Inst[inst.Out] {
+		switch {
+		case inst.Op == syntax.InstNop, inst.Op == syntax.InstEmptyWidth, inst.Op == syntax.InstCapture:
+		case inst.Op == syntax.InstRune1 && inst.Rune[0] != utf8.RuneError: // That one matches any invalid byte.
+			prefix = utf8.AppendRune(prefix, inst.Rune[0])
+		default:
+			return string(prefix)
+		}
+	}
 }
 
 // pack copies the instructions and their characters, which until then keep the whole tree alive.
