@@ -19,12 +19,15 @@ import (
 // httpShutdownTimeout is how long requests may take to finish when the node stops.
 const httpShutdownTimeout = time.Second
 
+// maxHeaderBytes bounds what a socket holds before anybody has logged in.
+const maxHeaderBytes = 32 << 10
+
 // monitoringPaths are served on the HTTP ports, and alone on the port for metrics.
 var monitoringPaths = []string{"/metrics", "/metrics/per-object", "/healthz", "/readyz"}
 
 func (n *node) monitoringRoutes() http.Handler {
 	mux := http.NewServeMux()
-	n.metrics.Mount(mux, n.service, n.replica)
+	n.metrics.Mount(mux, n.service, n.replica, n.allowance)
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "alive\n") })
 	mux.HandleFunc("GET /readyz", n.readyz)
 	return mux
@@ -56,7 +59,8 @@ func (n *node) readyz(w http.ResponseWriter, _ *http.Request) {
 
 func (n *node) serveHTTP(ctx context.Context, handler http.Handler, ports []net.Listener) error {
 	server := &http.Server{
-		Handler:           handler,
+		Handler:           n.service.Lend(handler),
+		MaxHeaderBytes:    maxHeaderBytes,
 		ReadHeaderTimeout: 10 * time.Second,
 		ReadTimeout:       2 * time.Minute, // For the body. It does not limit the answer.
 		IdleTimeout:       2 * time.Minute,

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"warren/fsm/refusal"
+	"warren/node/allowance"
 	"warren/node/definitions"
 	"warren/node/manage"
 )
@@ -17,6 +18,7 @@ const importRetryInterval = 20 * time.Millisecond
 func (n *node) newService() *manage.Service {
 	return manage.New(manage.Config{
 		Replica:           n.replica,
+		Allowance:         n.allowance,
 		Auth:              n.auth,
 		NodeName:          n.config.Cluster.Name,
 		Listeners:         n.ports.described,
@@ -28,11 +30,11 @@ func (n *node) newService() *manage.Service {
 }
 
 // readDefinitions returns nil if no file is named.
-func readDefinitions(path string) (*definitions.Import, error) {
+func readDefinitions(path string, room *allowance.Allowance) (*definitions.Import, error) {
 	if path == "" {
 		return nil, nil
 	}
-	file, err := os.ReadFile(path)
+	file, err := readFitting(path, room)
 	if err != nil {
 		return nil, fmt.Errorf("--definitions: %w", err)
 	}
@@ -41,6 +43,21 @@ func readDefinitions(path string) (*definitions.Import, error) {
 		return nil, fmt.Errorf("--definitions %s: %w", path, definitions.Explain(err))
 	}
 	return parsed, nil
+}
+
+func readFitting(path string, room *allowance.Allowance) ([]byte, error) {
+	info, err := os.Stat(path)
+	if err != nil {
+		return nil, err
+	}
+	if err := manage.CheckFit(room, definitions.CostPerByte*info.Size()); err != nil {
+		return nil, err
+	}
+	file, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	return file, manage.CheckFit(room, definitions.Cost(file))
 }
 
 // importDefinitions waits for the cluster to take the file that the node was started with. Until

@@ -48,13 +48,13 @@ func Run(ctx context.Context, config Config) (err error) {
 		return err
 	}
 	n := &node{config: &config, metrics: metrics.New()}
-	if n.definitions, err = readDefinitions(config.Definitions); err != nil {
-		return err
-	}
 	if err := config.Limits.Complete(); err != nil {
 		return err
 	}
 	n.allowance = allowance.New(config.Limits.InFlight())
+	if n.definitions, err = readDefinitions(config.Definitions, n.allowance); err != nil {
+		return err
+	}
 	peers := new(replica.Peers)
 	config.Cluster.Memory = config.Limits.Log()
 	config.Cluster.ShortOfDisk = func() bool { return n.monitor.Usage().ShortOfDisk() }

@@ -7,7 +7,6 @@ import (
 
 	"warren/amqpwire"
 	"warren/fsm"
-	"warren/fsm/command"
 	"warren/node/allowance"
 )
 
@@ -88,15 +87,12 @@ func (w *writer) enqueue(ch *channel, effects []fsm.Effect) (needsFlush bool) {
 
 // loadReturn takes a returned message at once, since no queue keeps it from being reclaimed.
 func (w *writer) loadReturn(out *output) {
-	c, m := w.encoder.conn, new(command.Message)
-	if err := c.server.Replica.Load(&out.delivery, m); err != nil {
+	c := w.encoder.conn
+	m, err := c.server.Replica.Keep(&out.delivery)
+	if err != nil {
 		c.cancel(internalError(err))
 		w.stopped = true // A confirm without its return would be a lie.
 		return
-	}
-	const fillsItsEntry = 1 << 20
-	if len(m.Body) < fillsItsEntry {
-		m = m.Clone()
 	}
 	out.detail = m
 }

@@ -2,6 +2,8 @@
 package definitions
 
 import (
+	"iter"
+
 	"warren/proto/adminpb"
 )
 
@@ -21,9 +23,11 @@ type File struct {
 
 	Parameters []Parameter `json:"parameters"`
 	Policies   []Policy    `json:"policies"`
-	Queues     []Queue     `json:"queues,omitzero"`
-	Exchanges  []Exchange  `json:"exchanges"`
-	Bindings   []Binding   `json:"bindings,omitzero"`
+
+	// There may be millions of these. Write reads them once, in this order.
+	Queues    iter.Seq2[int, *Queue]    `json:"-"`
+	Exchanges iter.Seq2[int, *Exchange] `json:"-"`
+	Bindings  iter.Seq2[int, *Binding]  `json:"-"`
 }
 
 // SetAccess fills in the users, virtual hosts, permissions and global parameters.
@@ -44,14 +48,17 @@ func (f *File) ForgetVHost() {
 	for i := range f.Policies {
 		f.Policies[i].VHost = ""
 	}
-	for i := range f.Queues {
-		f.Queues[i].VHost = ""
-	}
-	for i := range f.Exchanges {
-		f.Exchanges[i].VHost = ""
-	}
-	for i := range f.Bindings {
-		f.Bindings[i].VHost = ""
+	f.Queues = without(f.Queues, func(q *Queue) { q.VHost = "" })
+	f.Exchanges = without(f.Exchanges, func(e *Exchange) { e.VHost = "" })
+	f.Bindings = without(f.Bindings, func(b *Binding) { b.VHost = "" })
+}
+
+func without[T any](entries iter.Seq2[int, *T], forget func(*T)) iter.Seq2[int, *T] {
+	return func(yield func(int, *T) bool) {
+		entries(func(i int, entry *T) bool {
+			forget(entry)
+			return yield(i, entry)
+		})
 	}
 }
 

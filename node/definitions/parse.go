@@ -33,7 +33,7 @@ func Parse(data []byte, vhost string) (*Import, error) {
 		return nil, refusal.Field("", "definitions may be at most %d MiB", MaxSize>>20)
 	}
 	p := parser{Import: Import{Definitions: new(adminpb.Definitions)}, vhost: vhost, skipped: map[resource]bool{}}
-	if err := apijson.Decode(data, &p.sections); err != nil {
+	if err := Decode(data, &p.sections); err != nil {
 		return nil, err
 	}
 	count := len(p.sections)
@@ -71,7 +71,7 @@ func Explain(err error) error {
 type parser struct {
 	Import
 	vhost    string
-	sections map[string]json.RawMessage // Those not yet read.
+	sections map[string]Span // Those not yet read.
 	skipped  map[resource]bool
 	err      error
 }
@@ -89,7 +89,7 @@ func section[T any](p *parser, name string, defaults T, add func(T) error) {
 		return
 	}
 	delete(p.sections, name)
-	var entries []json.RawMessage
+	var entries []Span
 	if err := apijson.Unmarshal(raw, &entries); err != nil {
 		p.err = refusal.In(err, "%s", name)
 		return
@@ -107,7 +107,7 @@ func section[T any](p *parser, name string, defaults T, add func(T) error) {
 	}
 }
 
-func nameOf(entry json.RawMessage) string {
+func nameOf(entry Span) string {
 	var named struct{ Name string }
 	if json.Unmarshal(entry, &named) != nil || named.Name == "" {
 		return ""
@@ -127,7 +127,7 @@ func (p *parser) skip(r resource, reason string) {
 // reportUnread warns of lists. The other keys of an export only describe it.
 func (p *parser) reportUnread() {
 	for _, name := range slices.Sorted(maps.Keys(p.sections)) {
-		var entries []json.RawMessage
+		var entries []Span
 		if raw := p.sections[name]; bytes.HasPrefix(raw, []byte("[")) && json.Unmarshal(raw, &entries) == nil && len(entries) > 0 {
 			p.warn("the list '%s' was left out: it is not part of this kind of import", name)
 		}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
@@ -66,13 +67,18 @@ func TestArgumentsReadBackAsWritten(t *testing.T) {
 func TestWriteAgreesWithTheTags(t *testing.T) {
 	const awkward = "a\"\\\n<é\x7f"
 	arguments := apijson.Table{awkward: awkward, "n": int16(-2), "f": 1.0, "raw": []byte{0xff}}
-	file := File{
-		Queues:   []Queue{{awkward, "v", "quorum", true, false, arguments}, {Name: "q", Type: "classic", AutoDelete: true}},
-		Bindings: []Binding{{"x", "v", awkward, ToQueue, "k", arguments}},
-	}
+	queues := []*Queue{{awkward, "v", "quorum", true, false, arguments}, {Name: "q", Type: "classic", AutoDelete: true}}
+	exchanges := []*Exchange{{Name: awkward, VHost: "v", Type: "topic", Internal: true, Arguments: arguments}}
+	bindings := []*Binding{{"x", "v", awkward, ToQueue, "k", arguments}}
+	file := File{Queues: slices.All(queues), Exchanges: slices.All(exchanges), Bindings: slices.All(bindings)}
 	var written bytes.Buffer
 	var got, want any
-	tagged, _ := json.Marshal(file)
+	tagged, _ := json.Marshal(struct {
+		File
+		Queues    []*Queue    `json:"queues"`
+		Exchanges []*Exchange `json:"exchanges"`
+		Bindings  []*Binding  `json:"bindings"`
+	}{file, queues, exchanges, bindings})
 	err := errors.Join(file.Write(&written), json.Unmarshal(written.Bytes(), &got), json.Unmarshal(tagged, &want))
 	if err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("%v\n%s\n%s", err, &written, tagged)

@@ -10,22 +10,22 @@ import (
 
 func listBindings(r *request) (any, error) {
 	bindings, err := r.Bindings(r.vhost())
-	return listed(r, bindings, err)
+	return listedRows(r, bindings, err)
 }
 
 func listBindingsFromExchange(r *request) (any, error) {
 	bindings, err := r.BindingsFrom(r.vhost(), r.exchange())
-	return listed(r, bindings, err)
+	return listedRows(r, bindings, err)
 }
 
 func listBindingsToExchange(r *request) (any, error) {
 	bindings, err := r.BindingsTo(r.vhost(), definitions.ToExchange, r.exchange())
-	return listed(r, bindings, err)
+	return listedRows(r, bindings, err)
 }
 
 func listBindingsToQueue(r *request) (any, error) {
 	bindings, err := r.BindingsTo(r.vhost(), definitions.ToQueue, r.path("name"))
-	return listed(r, bindings, err)
+	return listedRows(r, bindings, err)
 }
 
 var destinationTypes = map[string]string{"q": definitions.ToQueue, "e": definitions.ToExchange}
@@ -43,7 +43,7 @@ func withEnds(serve func(*request, definitions.Binding) (any, error)) endpoint {
 
 func listBindingsBetween(r *request, ends definitions.Binding) (any, error) {
 	bindings, err := r.BindingsBetween(ends)
-	return listed(r, bindings, err)
+	return listedRows(r, bindings, err)
 }
 
 func bind(r *request, b definitions.Binding) (any, error) {

@@ -206,5 +206,5 @@ func describeConsumer(c view.Consumer) consumer {
 
 func listConsumers(r *request) (any, error) {
 	consumers, err := r.Consumers(r.vhost())
-	return listed(r, definitions.Each(consumers, describeConsumer), err)
+	return listedRows(r, manage.Convert(consumers, func(c *view.Consumer) consumer { return describeConsumer(*c) }), err)
 }

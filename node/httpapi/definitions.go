@@ -31,7 +31,7 @@ func importDefinitions(r *request) (any, error) {
 	if !r.IsAdministrator() {
 		return nil, refusal.Deny("Not administrator user") // Before reading a large body.
 	}
-	file, err := r.read(definitions.MaxSize)
+	file, err := r.read(definitions.MaxSize, func(bytes int64) error { return r.ReserveAll(bytes * definitions.CostPerByte) })
 	if err != nil {
 		return nil, err
 	}

@@ -144,6 +144,9 @@ func failure(err error) reply {
 	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		return problem(http.StatusRequestEntityTooLarge, "bad_request", err.Error())
 	}
+	if _, ok := errors.AsType[*manage.TooLargeError](err); ok {
+		return problem(http.StatusRequestEntityTooLarge, "too_large", err.Error())
+	}
 	if errors.Is(err, errNoLogin) || errors.Is(err, auth.ErrRefused) || errors.Is(err, auth.ErrLoopbackOnly) {
 		return problem(http.StatusUnauthorized, "not_authorized", err.Error())
 	}

@@ -9,6 +9,7 @@ import (
 
 	"warren/fsm/refusal"
 	"warren/node/definitions"
+	"warren/node/manage"
 	"warren/node/paging"
 )
 
@@ -31,7 +32,7 @@ func (r *request) selection() (paging.Query, error) {
 }
 
 // paged answers with a listing that is selected before it is described.
-func paged[T, Description any](r *request, list func(string, paging.Query) (paging.Page[T], error), describe func(T) Description) (any, error) {
+func paged[T, Description any](r *request, list func(string, paging.Query) (manage.Selection[T], error), describe func(T) Description) (any, error) {
 	q, err := r.selection()
 	if err != nil {
 		return nil, err
@@ -40,11 +41,18 @@ func paged[T, Description any](r *request, list func(string, paging.Query) (pagi
 	if err := cmp.Or(err, r.checkSamples(len(page.Items))); err != nil {
 		return nil, err
 	}
-	return answerPage(r, paging.With(page, definitions.Each(page.Items, describe))), nil
+	return answerPage(r, page, func(item *T) any { return describe(*item) })
 }
 
-// listed answers with a listing that is at hand, which it can sort by any field of its JSON.
+// listed is listedRows for items that are at hand.
 func listed[T any](r *request, items []T, err error) (any, error) {
+	const itemCost = 512
+	r.Reserve(int64(len(items)) * itemCost)
+	return listedRows(r, manage.RowsOf(items), err)
+}
+
+// listedRows answers with a listing that it can sort by any field of its JSON.
+func listedRows[T any](r *request, rows manage.Rows[T], err error) (any, error) {
 	if err != nil {
 		return nil, err
 	}
@@ -58,31 +66,43 @@ func listed[T any](r *request, items []T, err error) (any, error) {
 			columns[column] = func(item *T) paging.Key { return keyOf(item, column) }
 		}
 	}
-	page, err := paging.Slice(q, items, columns)
-	return answerPage(r, page), err
+	page, err := rows.Select(q, columns)
+	if err != nil {
+		return nil, err
+	}
+	return answerPage(r, page, func(item *T) any { return item })
 }
 
-func answerPage[T any](r *request, page paging.Page[T]) any {
-	var items any = page.Items
-	if columns := r.columns(); columns != nil {
-		items = definitions.Each(page.Items, func(item T) any { return columns.pick(encode(item)) })
-	}
-	switch {
-	case page.Page == 0:
-		return items
-	case page.Page > max(page.Pages, 1):
+// answerPage describes and writes one item at a time.
+func answerPage[T any](r *request, selected manage.Selection[T], describe func(*T) any) (any, error) {
+	page, columns := selected.Page, r.columns()
+	if page.Page > max(page.Pages, 1) {
 		return problem(http.StatusBadRequest, "page_out_of_range",
-			fmt.Sprintf("Page out of range, page: %d page size: %d, len: %d", page.Page, page.Size, page.Filtered))
+			fmt.Sprintf("Page out of range, page: %d page size: %d, len: %d", page.Page, page.Size, page.Filtered)), nil
 	}
-	return map[string]any{
-		"items":          items,
-		"item_count":     len(page.Items),
-		"filtered_count": page.Filtered,
-		"total_count":    page.Total,
-		"page":           page.Page,
-		"page_count":     page.Pages,
-		"page_size":      page.Size,
+	writeItems := func(s *stream) (int, error) {
+		return array(s, selected.Rows.All(), func(_ int, item *T) error {
+			if columns != nil {
+				return s.value(columns.pick(encode(describe(item))), 0, 0)
+			}
+			return s.value(describe(item), 0, 0)
+		})
 	}
+	return r.stream(func(s *stream) error {
+		if page.Page == 0 {
+			_, err := writeItems(s)
+			return err
+		}
+		opened := s.openObject(map[string]int{
+			"filtered_count": page.Filtered,
+			"total_count":    page.Total,
+			"page":           page.Page,
+			"page_count":     page.Pages,
+			"page_size":      page.Size,
+		}, "items")
+		count, err := writeItems(s)
+		return cmp.Or(opened, err, s.text(fmt.Sprintf(`,"item_count":%d}`, count)))
+	})
 }
 
 // one answers with a single object.

@@ -1,8 +1,12 @@
 package httpapi
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/base64"
+	"errors"
+	"io"
+	"iter"
 	"math"
 	"unicode/utf8"
 
@@ -15,38 +19,75 @@ import (
 
 const defaultPeekCount = 100
 
+// message is all of a message but its payload, which may be too large to hold as text.
 type message struct {
 	Exchange        string        `json:"exchange"`
 	RoutingKey      string        `json:"routing_key"`
 	Redelivered     bool          `json:"redelivered"`
 	Remaining       int           `json:"message_count"`
 	Properties      apijson.Table `json:"properties"`
-	Payload         string        `json:"payload"`
 	PayloadBytes    int           `json:"payload_bytes"`
 	PayloadEncoding string        `json:"payload_encoding"`
 }
 
+// publication leaves undecoded what may be large.
+type publication struct {
+	RoutingKey      string           `json:"routing_key"`
+	Properties      definitions.Span `json:"properties"`
+	Payload         definitions.Span `json:"payload"`
+	PayloadEncoding string           `json:"payload_encoding"`
+}
+
 func publish(r *request) (any, error) {
-	var m message
+	var p publication
 	// Twice the size leaves room for base64, or for a text with many escapes.
 	limit := 2*int64(r.service.MaxMessageSize()) + maxBodySize
-	if err := r.decodeUpTo(limit, &m, "routing_key", "payload", "payload_encoding"); err != nil {
+	const copies = 3 // The request, the body and the command.
+	if err := r.decodeUpTo(limit, copies, &p, "routing_key", "payload", "payload_encoding"); err != nil {
 		return nil, err
 	}
-	body, err := m.body()
-	if err != nil {
+	properties, propertiesErr := p.properties(r)
+	body, err := p.body()
+	if err := cmp.Or(propertiesErr, err); err != nil {
 		return nil, err
 	}
-	routed, err := r.Publish(r.ctx(), r.vhost(), manage.Message{Exchange: r.exchange(), RoutingKey: m.RoutingKey, Properties: m.Properties, Body: body})
+	routed, err := r.Publish(r.ctx(), r.vhost(), manage.Message{Exchange: r.exchange(), RoutingKey: p.RoutingKey, Properties: properties, Body: body})
 	return map[string]bool{"routed": routed}, err
 }
 
-func (m *message) body() ([]byte, error) {
-	switch m.PayloadEncoding {
+func (p *publication) properties(r *request) (table apijson.Table, err error) {
+	if len(p.Properties) > maxBodySize {
+		return nil, refusal.Field("properties", "'properties' may take at most %d bytes", maxBodySize)
+	}
+	r.Reserve(int64(len(p.Properties)) * decodedCost)
+	if len(p.Properties) > 0 {
+		var field struct {
+			Properties apijson.Table `json:"properties"`
+		}
+		// Within an object, so that an error names the field.
+		err = apijson.Unmarshal([]byte(`{"properties":`+string(p.Properties)+"}"), &field)
+		table = field.Properties
+	}
+	return table, err
+}
+
+func (p *publication) body() ([]byte, error) {
+	if p.Payload[0] != '"' {
+		return nil, refusal.Field("payload", "'payload' must be a string")
+	}
+	text := []byte(p.Payload[1 : len(p.Payload)-1])
+	if bytes.IndexByte(text, '\\') >= 0 {
+		var unescaped string
+		if err := apijson.Unmarshal(p.Payload, &unescaped); err != nil {
+			return nil, err
+		}
+		text = append(text[:0], unescaped...) // It is no longer, and so needs no more memory.
+	}
+	switch p.PayloadEncoding {
 	case "string":
-		return []byte(m.Payload), nil
+		return text, nil
 	case "base64":
-		body, err := base64.StdEncoding.DecodeString(m.Payload)
+		body, err := base64.StdEncoding.AppendDecode(nil, text)
 		if err != nil {
 			return nil, refusal.Field("payload", "'payload' is not base64: %v", err)
 		}
@@ -71,20 +112,48 @@ func (f format) check() error {
 	return nil
 }
 
-func (f format) describe(m manage.Message) message {
+// answer writes each body in pieces.
+func (f format) answer(r *request, messages iter.Seq2[manage.Message, error], err error) (any, error) {
+	if err != nil {
+		return nil, err
+	}
+	buffer := make([]byte, 48<<10)
+	return r.stream(func(s *stream) error {
+		_, err := array(s, messages, func(m manage.Message, err error) error {
+			if err != nil {
+				return err
+			}
+			return f.write(s, m, buffer)
+		})
+		return err
+	})
+}
+
+func (f format) write(s *stream, m manage.Message, buffer []byte) error {
 	d := message{
 		Exchange: m.Exchange, RoutingKey: apijson.Text(m.RoutingKey), Redelivered: m.Redelivered,
-		Remaining: m.Remaining, Properties: m.Properties, PayloadBytes: len(m.Body),
+		Remaining: m.Remaining, Properties: m.Properties, PayloadBytes: m.Size(), PayloadEncoding: "base64",
 	}
+	shown := int64(m.Size())
 	if f.Truncate != nil {
-		m.Body = m.Body[:min(len(m.Body), int(*f.Truncate))]
+		shown = int64(*f.Truncate)
 	}
-	if f.Encoding == "auto" && utf8.Valid(m.Body) {
-		d.Payload, d.PayloadEncoding = string(m.Body), "string"
-	} else {
-		d.Payload, d.PayloadEncoding = base64.StdEncoding.EncodeToString(m.Body), "base64"
+	asText := f.Encoding == "auto" && isText(io.LimitReader(m.Open(), shown), buffer)
+	if asText {
+		d.PayloadEncoding = "string"
 	}
-	return d
+	return cmp.Or(s.openObject(d, "payload"), s.quoted(io.LimitReader(m.Open(), shown), asText, buffer), s.text("}"))
+}
+
+var errNotText = errors.New("not UTF-8")
+
+func isText(body io.Reader, buffer []byte) bool {
+	return nil == eachText(body, buffer, func(piece []byte) error {
+		if !utf8.Valid(piece) {
+			return errNotText
+		}
+		return nil
+	})
 }
 
 var ackModes = map[string]replica.Settle{
@@ -108,7 +177,7 @@ func getMessages(r *request) (any, error) {
 		return nil, refusal.Field("ackmode", "'ackmode' must be ack_requeue_true, ack_requeue_false, reject_requeue_true or reject_requeue_false")
 	}
 	messages, err := r.Get(r.ctx(), r.vhost(), r.path("name"), int(body.Count), settle)
-	return definitions.Each(messages, body.describe), err
+	return body.answer(r, messages, err)
 }
 
 func peekMessages(r *request) (any, error) {
@@ -120,7 +189,7 @@ func peekMessages(r *request) (any, error) {
 		return nil, err
 	}
 	messages, err := r.Peek(r.vhost(), r.path("name"), offset, count)
-	return definitions.Each(messages, f.describe), err
+	return f.answer(r, messages, err)
 }
 
 func redrive(r *request) (any, error) {

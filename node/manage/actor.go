@@ -1,6 +1,7 @@
 package manage
 
 import (
+	"context"
 	"slices"
 
 	"warren/fsm/access"
@@ -15,9 +16,12 @@ type Actor struct {
 	name    string
 }
 
-// As returns the actor of a user whose identity the caller has verified.
-func (s *Service) As(user string) (*Actor, error) {
-	a := &Actor{s, s.replica.Access(), user}
+// As returns the actor of a user whose identity the caller has verified, for a request that
+// has passed through Lend.
+func (s *Service) As(ctx context.Context, user string) (*Actor, error) {
+	own := *s
+	own.loan, _ = ctx.Value(loanKey{}).(*loan)
+	a := &Actor{&own, s.replica.Access(), user}
 	if !a.hasTag(access.Management, access.Policymaker, access.Monitoring, access.Administrator) {
 		return nil, refusal.Deny("Not management user")
 	}

@@ -51,14 +51,11 @@ func PropertiesKey(b definitions.Binding) string {
 	return key
 }
 
-func (s *Service) bindings(take func(*fsm.Machine) view.Listing[view.Binding]) []Binding {
-	l := list(s, take)
-	bindings := make([]Binding, 0, l.Len)
-	for _, b := range l.all() {
+func (s *Service) bindings(take func(*fsm.Machine) view.Listing[view.Binding]) Rows[Binding] {
+	return Convert(list(s, take), func(b *view.Binding) Binding {
 		d := declarationOf(b)
-		bindings = append(bindings, Binding{d, PropertiesKey(d)})
-	}
-	return bindings
+		return Binding{d, PropertiesKey(d)}
+	})
 }
 
 // implicitBinding is the one that every queue has from the default exchange.
@@ -67,28 +64,24 @@ func implicitBinding(vhost, queue string) Binding {
 	return Binding{d, PropertiesKey(d)}
 }
 
-func (s *Service) implicitBindings(vhosts []string) []Binding {
-	bindings := []Binding{}
-	for _, q := range s.queues(vhosts).all() {
-		bindings = append(bindings, implicitBinding(q.VHost, q.Name))
-	}
-	return bindings
+func (s *Service) implicitBindings(vhosts []string) Rows[Binding] {
+	return Convert(s.queues(vhosts), func(q *view.Queue) Binding { return implicitBinding(q.VHost, q.Name) })
 }
 
 // Bindings lists all bindings, those of the default exchange first.
-func (a *Actor) Bindings(vhost string) ([]Binding, error) {
+func (a *Actor) Bindings(vhost string) (Rows[Binding], error) {
 	vhosts, err := a.scope(vhost)
 	if err != nil {
-		return nil, err
+		return Rows[Binding]{}, err
 	}
 	declared := a.service.bindings(func(m *fsm.Machine) view.Listing[view.Binding] { return m.Bindings(vhosts) })
-	return append(a.service.implicitBindings(vhosts), declared...), nil
+	return a.service.implicitBindings(vhosts).Then(declared), nil
 }
 
 // BindingsFrom lists the bindings whose source is an exchange.
-func (a *Actor) BindingsFrom(vhost, exchange string) ([]Binding, error) {
+func (a *Actor) BindingsFrom(vhost, exchange string) (Rows[Binding], error) {
 	if err := a.see(vhost); err != nil {
-		return nil, err
+		return Rows[Binding]{}, err
 	}
 	if exchange == "" {
 		return a.service.implicitBindings([]string{vhost}), nil
@@ -97,28 +90,22 @@ func (a *Actor) BindingsFrom(vhost, exchange string) ([]Binding, error) {
 }
 
 // BindingsTo lists the bindings to a destination of type definitions.ToQueue or ToExchange.
-func (a *Actor) BindingsTo(vhost, destinationType, name string) ([]Binding, error) {
+func (a *Actor) BindingsTo(vhost, destinationType, name string) (Rows[Binding], error) {
 	if err := a.see(vhost); err != nil {
-		return nil, err
+		return Rows[Binding]{}, err
 	}
 	toExchange := destinationType == definitions.ToExchange
 	declared := a.service.bindings(func(m *fsm.Machine) view.Listing[view.Binding] { return m.BindingsTo(vhost, name, toExchange) })
 	if _, err := a.Queue(vhost, name); toExchange || err != nil {
 		return declared, nil
 	}
-	return append([]Binding{implicitBinding(vhost, name)}, declared...), nil
+	return RowsOf([]Binding{implicitBinding(vhost, name)}).Then(declared), nil
 }
 
 // BindingsBetween lists the bindings that have the virtual host and the ends of b.
-func (a *Actor) BindingsBetween(b definitions.Binding) ([]Binding, error) {
+func (a *Actor) BindingsBetween(b definitions.Binding) (Rows[Binding], error) {
 	all, err := a.BindingsTo(b.VHost, b.DestinationType, b.Destination)
-	between := []Binding{}
-	for _, candidate := range all {
-		if candidate.Source == b.Source {
-			between = append(between, candidate)
-		}
-	}
-	return between, err
+	return all.Where(func(candidate *Binding) bool { return candidate.Source == b.Source }), err
 }
 
 // Binding returns the binding that has the virtual host and the ends of b, and a key.
@@ -127,15 +114,15 @@ func (a *Actor) Binding(b definitions.Binding, propertiesKey string) (Binding, e
 	if err != nil {
 		return Binding{}, err
 	}
-	for _, candidate := range between {
+	for _, candidate := range between.All() {
 		if candidate.PropertiesKey == propertiesKey {
-			return candidate, nil
+			return *candidate, nil
 		}
 	}
 	// Some tools pass the routing key itself, having escaped it only once.
-	for _, candidate := range between {
+	for _, candidate := range between.All() {
 		if len(candidate.Arguments) == 0 && candidate.RoutingKey == propertiesKey {
-			return candidate, nil
+			return *candidate, nil
 		}
 	}
 	return Binding{}, refusal.Missing("no such binding from '%s' to '%s' in vhost '%s'", b.Source, b.Destination, b.VHost)

@@ -24,8 +24,8 @@ func (s *Service) Census() Census {
 		vhosts = append(vhosts, v.Name)
 	}
 	s.replica.View(func(m *fsm.Machine) { c.Counters = m.Counters() })
-	c.Connections, c.Channels = list(s, (*fsm.Machine).Connections).Len, list(s, (*fsm.Machine).Channels).Len
-	for _, q := range s.queues(vhosts).all() {
+	c.Connections, c.Channels = list(s, (*fsm.Machine).Connections).count, list(s, (*fsm.Machine).Channels).count
+	for _, q := range s.queues(vhosts).All() {
 		c.Queues++
 		c.AllQueues.AddDepth(q.Depth)
 		c.AllQueues.Consumers += q.Consumers
@@ -37,7 +37,7 @@ func (s *Service) Census() Census {
 		}
 	}
 	c.Delayed = c.AllQueues.Delayed
-	for _, e := range s.exchanges(vhosts).all() {
+	for _, e := range s.exchanges(vhosts).All() {
 		c.Delayed += e.Delayed
 	}
 	return c

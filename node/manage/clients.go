@@ -19,12 +19,12 @@ func (a *Actor) maySeeClient(c *view.Connection, vhost string) bool {
 	return (vhost == "" || c.Client.Vhost == vhost) && (c.Client.User == a.name || a.IsMonitor())
 }
 
-func (a *Actor) connections(vhost string) listing[view.Connection] {
-	return list(a.service, (*fsm.Machine).Connections).where(func(c *view.Connection) bool { return a.maySeeClient(c, vhost) })
+func (a *Actor) connections(vhost string) Rows[view.Connection] {
+	return list(a.service, (*fsm.Machine).Connections).Where(func(c *view.Connection) bool { return a.maySeeClient(c, vhost) })
 }
 
-func (a *Actor) channels(vhost string) listing[view.Channel] {
-	return list(a.service, (*fsm.Machine).Channels).where(func(c *view.Channel) bool { return a.maySeeClient(&c.Connection, vhost) })
+func (a *Actor) channels(vhost string) Rows[view.Channel] {
+	return list(a.service, (*fsm.Machine).Channels).Where(func(c *view.Channel) bool { return a.maySeeClient(&c.Connection, vhost) })
 }
 
 // seeClients refuses a virtual host, if one is named, whose clients the user may not list.
@@ -47,9 +47,9 @@ func withClient[T any](connection func(*T) *view.Connection, columns paging.Colu
 }
 
 // Connections lists the connections of all nodes, by name unless q sorts them.
-func (a *Actor) Connections(vhost string, q paging.Query) (paging.Page[view.Connection], error) {
+func (a *Actor) Connections(vhost string, q paging.Query) (Selection[view.Connection], error) {
 	if err := a.seeClients(vhost); err != nil {
-		return paging.Page[view.Connection]{}, err
+		return Selection[view.Connection]{}, err
 	}
 	q.Sort = cmp.Or(q.Sort, "name")
 	columns := withClient(func(c *view.Connection) *view.Connection { return c }, paging.Columns[view.Connection]{
@@ -67,7 +67,7 @@ var errNotOwner = refusal.Deny("User not authorised to access object")
 // Connection returns one connection.
 func (a *Actor) Connection(name string) (view.Connection, error) {
 	peer, local, _ := strings.Cut(name, " -> ")
-	for _, c := range list(a.service, (*fsm.Machine).Connections).all() {
+	for _, c := range list(a.service, (*fsm.Machine).Connections).All() {
 		if c.Client.PeerAddr != peer || c.Client.LocalAddr != local {
 			continue
 		}
@@ -84,7 +84,8 @@ func (a *Actor) UserConnections(user string) ([]view.Connection, error) {
 	if user != a.name && !a.IsMonitor() {
 		return nil, errNotOwner
 	}
-	return a.connections("").where(func(c *view.Connection) bool { return c.Client.User == user }).collect(), nil
+	connections := a.connections("").Where(func(c *view.Connection) bool { return c.Client.User == user })
+	return connections.collect(connections.count), nil
 }
 
 // CloseConnections closes connections, on whatever node they are, with a reason that their
@@ -112,9 +113,9 @@ func (s *Service) withChannelRates(c *view.Channel) Channel {
 }
 
 // Channels lists the channels of all nodes, by name unless q sorts them.
-func (a *Actor) Channels(vhost string, q paging.Query) (paging.Page[Channel], error) {
+func (a *Actor) Channels(vhost string, q paging.Query) (Selection[Channel], error) {
 	if err := a.seeClients(vhost); err != nil {
-		return paging.Page[Channel]{}, err
+		return Selection[Channel]{}, err
 	}
 	q.Sort = cmp.Or(q.Sort, "name")
 	columns := withClient(func(c *view.Channel) *view.Connection { return &c.Connection }, paging.Columns[view.Channel]{
@@ -134,8 +135,9 @@ func (a *Actor) ConnectionChannels(name string) ([]Channel, error) {
 		return nil, err
 	}
 	channels := []Channel{}
-	for _, c := range a.channels("").all() {
+	for _, c := range a.channels("").All() {
 		if c.Connection.Client == connection.Client {
+			a.Reserve(collectedCost)
 			channels = append(channels, a.service.withChannelRates(c))
 		}
 	}
@@ -156,22 +158,22 @@ func (a *Actor) Channel(name string) (Channel, error) {
 }
 
 // Consumers lists consumers, by virtual host and queue.
-func (a *Actor) Consumers(vhost string) ([]view.Consumer, error) {
+func (a *Actor) Consumers(vhost string) (Rows[view.Consumer], error) {
 	vhosts, err := a.scope(vhost)
 	if err != nil {
-		return nil, err
+		return Rows[view.Consumer]{}, err
 	}
-	return list(a.service, func(m *fsm.Machine) view.Listing[view.Consumer] { return m.Consumers(vhosts) }).collect(), nil
+	return list(a.service, func(m *fsm.Machine) view.Listing[view.Consumer] { return m.Consumers(vhosts) }), nil
 }
 
-// QueueConsumers lists the consumers of a queue that the actor has returned.
+// QueueConsumers lists the consumers of a queue that the actor has returned, as far as memory allows.
 func (a *Actor) QueueConsumers(q Queue) []view.Consumer {
-	return list(a.service, func(m *fsm.Machine) view.Listing[view.Consumer] { return m.QueueConsumers(q.VHost, q.Name) }).collect()
+	return list(a.service, func(m *fsm.Machine) view.Listing[view.Consumer] { return m.QueueConsumers(q.VHost, q.Name) }).some()
 }
 
-// ChannelConsumers lists the consumers of a channel that the actor has returned.
+// ChannelConsumers lists the consumers of a channel that the actor has returned, as far as memory allows.
 func (a *Actor) ChannelConsumers(c Channel) []view.Consumer {
 	vhosts := []string{c.Connection.Client.Vhost}
 	return list(a.service, func(m *fsm.Machine) view.Listing[view.Consumer] { return m.Consumers(vhosts) }).
-		where(func(consumer *view.Consumer) bool { return consumer.Channel.ID == c.ID }).collect()
+		Where(func(consumer *view.Consumer) bool { return consumer.Channel.ID == c.ID }).some()
 }

@@ -2,6 +2,7 @@ package manage
 
 import (
 	"context"
+	"iter"
 
 	"warren/fsm"
 	"warren/fsm/view"
@@ -36,49 +37,52 @@ func (a *Actor) Export(vhost string) (*definitions.File, error) {
 	} else {
 		f.ForgetVHost()
 	}
+	a.Reserve(collectedCost * int64(len(f.Users)+len(f.VHosts)+len(f.Permissions)+len(f.TopicPermissions)+len(f.Policies)))
 	return f, nil
 }
 
 // exportTopology keeps only bindings whose ends it has kept, so that the file can be imported
-// even if things came and went while it was made.
+// even if things came and went while it was written.
 func (s *Service) exportTopology(f *definitions.File, vhosts []string) {
 	type end struct {
 		vhost, name string
 		exchange    bool
 	}
+	const keptCost = 96
 	queues, exchanges := s.queues(vhosts), s.exchanges(vhosts)
 	bindings := list(s, func(m *fsm.Machine) view.Listing[view.Binding] { return m.Bindings(vhosts) })
-	kept := make(map[end]bool, queues.Len+exchanges.Len)
+	s.loan.take(int64(queues.count+exchanges.count) * keptCost)
+	kept := make(map[end]bool, queues.count+exchanges.count)
 
-	f.Queues = make([]definitions.Queue, 0, queues.Len)
-	for _, q := range queues.all() {
-		if q.Owner == nil && !definitions.Reserved(q.Name) {
-			kept[end{q.VHost, q.Name, false}] = true
-			f.Queues = append(f.Queues, QueueDeclaration(q))
-		}
-	}
-	f.Exchanges = []definitions.Exchange{}
-	for _, e := range exchanges.all() {
+	f.Queues = declarations(queues, QueueDeclaration, func(q *view.Queue) bool {
+		exported := q.Owner == nil && !definitions.Reserved(q.Name)
+		kept[end{q.VHost, q.Name, false}] = exported
+		return exported
+	})
+	f.Exchanges = declarations(exchanges, ExchangeDeclaration, func(e *view.Exchange) bool {
 		kept[end{e.VHost, e.Name, true}] = true
-		if e.Name != "" && !definitions.Reserved(e.Name) {
-			f.Exchanges = append(f.Exchanges, ExchangeDeclaration(e))
-		}
-	}
-	f.Bindings = make([]definitions.Binding, 0, bindings.Len)
-	for _, b := range bindings.all() {
-		if kept[end{b.VHost, b.Source, true}] && kept[end{b.VHost, b.Destination, b.ToExchange}] {
-			f.Bindings = append(f.Bindings, declarationOf(b))
-		}
-	}
+		return e.Name != "" && !definitions.Reserved(e.Name)
+	})
+	f.Bindings = declarations(bindings, declarationOf, func(b *view.Binding) bool {
+		return kept[end{b.VHost, b.Source, true}] && kept[end{b.VHost, b.Destination, b.ToExchange}]
+	})
+}
+
+func declarations[T, Declaration any](rows Rows[T], declare func(*T) Declaration, keep func(*T) bool) iter.Seq2[int, *Declaration] {
+	return Convert(rows.Where(keep), declare).All()
 }
 
 // Import applies all of a definitions file or nothing, to a virtual host or, if its name is
 // empty, to the cluster. It returns a sentence for each thing in it that Warren does not run.
+// The caller has reserved definitions.CostPerByte for each byte, before reading the file.
 func (a *Actor) Import(ctx context.Context, vhost string, file []byte) (warnings []string, err error) {
 	if err := a.needAdministrator(); err != nil {
 		return nil, err
 	}
 	if _, err := a.scope(vhost); err != nil {
+		return nil, err
+	}
+	if err := a.ReserveAll(definitions.Cost(file) - definitions.CostPerByte*int64(len(file))); err != nil {
 		return nil, err
 	}
 	parsed, err := definitions.Parse(file, vhost)

@@ -24,10 +24,10 @@ func (s *Service) withExchangeRates(e *view.Exchange) Exchange {
 }
 
 // Exchanges lists exchanges, by virtual host and name unless q sorts them.
-func (a *Actor) Exchanges(vhost string, q paging.Query) (paging.Page[Exchange], error) {
+func (a *Actor) Exchanges(vhost string, q paging.Query) (Selection[Exchange], error) {
 	vhosts, err := a.scope(vhost)
 	if err != nil {
-		return paging.Page[Exchange]{}, err
+		return Selection[Exchange]{}, err
 	}
 	columns := withMeter(a.service, func(e *view.Exchange) *view.Meter { return &e.Meter }, paging.Columns[view.Exchange]{
 		"name":        func(e *view.Exchange) paging.Key { return paging.Text(e.Name) },

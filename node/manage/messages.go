@@ -1,9 +1,13 @@
 package manage
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
+	"io"
+	"iter"
+	"unsafe"
 
 	"warren/amqpwire"
 	"warren/cluster"
@@ -22,8 +26,10 @@ import (
 const (
 	// MaxPeek is the most messages that one Peek returns.
 	MaxPeek = 10_000
-	// Peek returns fewer messages than asked for rather than hold more than this.
-	maxPeekBytes = 128 << 20
+	// Peek returns fewer messages than asked for rather than pass this, and so does Get.
+	maxReadBytes = 128 << 20
+	// readCost is for a few pieces of a body, and for the largest properties once they are decoded.
+	readCost = 1 << 20
 	// maxPropertiesSize is what fits a content header into the usual frame.
 	maxPropertiesSize = 127 << 10
 )
@@ -35,14 +41,26 @@ type Message struct {
 	// Properties go by their names in the HTTP API, such as content_type and delivery_mode.
 	// Under headers is an amqpwire.Table.
 	Properties apijson.Table
-	Body       []byte
+	Body       []byte // Of a peek it is left in the log, for Open to read.
+	stored     replica.Body
 
 	Redelivered bool
 	Remaining   int // How many messages are behind it.
 }
 
 func messageOf(m *command.Message, redelivered bool, remaining int) Message {
-	return Message{string(m.Exchange), string(m.RoutingKey), decodeProperties(m.Properties), m.Body, redelivered, remaining}
+	return Message{string(m.Exchange), string(m.RoutingKey), decodeProperties(m.Properties), m.Body, replica.Body{}, redelivered, remaining}
+}
+
+// Size returns the size of the body.
+func (m Message) Size() int { return len(m.Body) + m.stored.Len() }
+
+// Open returns a reader of the body. That of a peek fails if the message is long gone.
+func (m Message) Open() io.Reader {
+	if m.Body != nil {
+		return bytes.NewReader(m.Body)
+	}
+	return &m.stored
 }
 
 // admit checks a message as if it had come over AMQP.
@@ -94,15 +112,29 @@ func (a *Actor) mayRead(vhost, queue string) error {
 	return a.permit(vhost, &amqpwire.BasicGet{Queue: queue})
 }
 
-// Get takes up to count messages from the head of a queue, and settles them.
-func (a *Actor) Get(ctx context.Context, vhost, queue string, count int, settle replica.Settle) ([]Message, error) {
+// Get takes up to count messages from the head of a queue, and settles them. Their bodies must
+// then be held, so it takes fewer if the node has no room for more.
+func (a *Actor) Get(ctx context.Context, vhost, queue string, count int, settle replica.Settle) (iter.Seq2[Message, error], error) {
 	if err := cmp.Or(a.mayRead(vhost, queue), checkCount("count", count)); err != nil {
 		return nil, err
 	}
-	fetched, err := a.service.replica.Get(ctx, vhost, queue, count, settle)
-	return definitions.Each(fetched, func(f replica.Fetched) Message {
-		return messageOf(&f.Message, f.Redelivered, f.Remaining)
-	}), translate(err)
+	a.Reserve(readCost)
+	size, limit := int64(0), min(maxReadBytes, a.service.loan.most()-readCost)
+	fetched, err := a.service.replica.Get(ctx, vhost, queue, count, settle, func(more int64) bool {
+		if size > 0 && (size >= maxReadBytes || limit < maxReadBytes && size+more > limit) {
+			return false
+		}
+		size += more
+		a.Reserve(more)
+		return true
+	})
+	return func(yield func(Message, error) bool) {
+		for _, f := range fetched {
+			if !yield(messageOf(&f.Message, f.Redelivered, f.Remaining), nil) {
+				return
+			}
+		}
+	}, translate(err)
 }
 
 func checkCount(field string, n int) error {
@@ -113,8 +145,8 @@ func checkCount(field string, n int) error {
 }
 
 // Peek reads up to count ready messages, from an offset in the order of delivery, and changes
-// nothing.
-func (a *Actor) Peek(vhost, queue string, offset, count int) ([]Message, error) {
+// nothing. Each is read only when its turn comes.
+func (a *Actor) Peek(vhost, queue string, offset, count int) (iter.Seq2[Message, error], error) {
 	if err := cmp.Or(a.mayRead(vhost, queue), checkCount("offset", offset), checkCount("count", count)); err != nil {
 		return nil, err
 	}
@@ -125,21 +157,28 @@ func (a *Actor) Peek(vhost, queue string, offset, count int) ([]Message, error) 
 	if count > MaxPeek {
 		return nil, refusal.Field("count", "'count' may be at most %d: use offset for the rest", MaxPeek)
 	}
+	a.Reserve(readCost + int64(count)*int64(unsafe.Sizeof(fsm.Delivery{})))
 	var deliveries []fsm.Delivery
 	var ready int
 	a.service.replica.View(func(m *fsm.Machine) { deliveries, ready = m.Peek(vhost, queue, offset, count) })
-	messages, size := []Message{}, 0
-	for i := 0; i < len(deliveries) && size < maxPeekBytes; i++ {
-		var m command.Message
-		if err := a.service.replica.Load(&deliveries[i], &m); errors.Is(err, cluster.ErrReclaimed) {
-			continue // It has been consumed meanwhile.
-		} else if err != nil {
-			return nil, err
+	return func(yield func(Message, error) bool) {
+		for i, size := 0, 0; i < len(deliveries) && size < maxReadBytes; i++ {
+			var head command.Message
+			body, err := a.service.replica.Open(&deliveries[i], &head)
+			if errors.Is(err, cluster.ErrReclaimed) {
+				continue // It has been consumed meanwhile.
+			} else if err != nil {
+				yield(Message{}, err)
+				return
+			}
+			size += len(head.Properties) + body.Len()
+			head.Body = nil
+			m := messageOf(&head, deliveries[i].Redelivered, ready-offset-i-1)
+			if m.stored = body; !yield(m, nil) {
+				return
+			}
 		}
-		messages = append(messages, messageOf(&m, deliveries[i].Redelivered, ready-offset-i-1))
-		size += len(m.Properties) + len(m.Body)
-	}
-	return messages, nil
+	}, nil
 }
 
 // Redrive moves up to count dead messages, or all if count is zero, back to the queues that

@@ -23,7 +23,7 @@ type Overview struct {
 // virtual hosts and connections.
 func (a *Actor) Overview() Overview {
 	s, vhosts := a.service, a.monitored()
-	o := Overview{ClusterName: a.ClusterName(), Queues: s.queues(vhosts).Len, Exchanges: s.exchanges(vhosts).Len}
+	o := Overview{ClusterName: a.ClusterName(), Queues: s.queues(vhosts).count, Exchanges: s.exchanges(vhosts).count}
 	several := new(sum)
 	for _, total := range s.vhostMeters(vhosts, func(*view.Meter) {}) {
 		o.Add(total)
@@ -33,10 +33,10 @@ func (a *Actor) Overview() Overview {
 	if o.ID = several; a.IsMonitor() {
 		o.ID = wholeCluster{}
 	}
-	for range a.connections("").all() {
+	for range a.connections("").All() {
 		o.Connections++
 	}
-	for _, ch := range a.channels("").all() {
+	for _, ch := range a.channels("").All() {
 		o.Channels++
 		o.Consumers += ch.Consumers
 	}
@@ -75,7 +75,7 @@ func (a *Actor) Attention(limit int) (queues []Attention, total int) {
 		queues = queues[:min(limit, len(queues))]
 	}
 	var least *Attention // No queue that is less urgent can make the list.
-	for _, q := range a.service.queues(a.VHostNames()).all() {
+	for _, q := range a.service.queues(a.VHostNames()).All() {
 		concern, ok := a.service.concern(q)
 		if !ok {
 			continue
@@ -112,10 +112,10 @@ func (a *Actor) Unroutable(limit int) (latest []fsm.Unroutable) {
 	return latest[:min(limit, len(latest))]
 }
 
-func (s *Service) queues(vhosts []string) listing[view.Queue] {
+func (s *Service) queues(vhosts []string) Rows[view.Queue] {
 	return list(s, func(m *fsm.Machine) view.Listing[view.Queue] { return m.Queues(vhosts) })
 }
 
-func (s *Service) exchanges(vhosts []string) listing[view.Exchange] {
+func (s *Service) exchanges(vhosts []string) Rows[view.Exchange] {
 	return list(s, func(m *fsm.Machine) view.Listing[view.Exchange] { return m.Exchanges(vhosts) })
 }

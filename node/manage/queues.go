@@ -22,10 +22,10 @@ type Queue struct {
 func (s *Service) withQueueRates(q *view.Queue) Queue { return Queue{*q, s.recorder.Rates(q.ID)} }
 
 // Queues lists queues, by virtual host and name unless q sorts them.
-func (a *Actor) Queues(vhost string, q paging.Query) (paging.Page[Queue], error) {
+func (a *Actor) Queues(vhost string, q paging.Query) (Selection[Queue], error) {
 	vhosts, err := a.scope(vhost)
 	if err != nil {
-		return paging.Page[Queue]{}, err
+		return Selection[Queue]{}, err
 	}
 	columns := withMeter(a.service, func(q *view.Queue) *view.Meter { return &q.Meter }, paging.Columns[view.Queue]{
 		"name":          func(q *view.Queue) paging.Key { return paging.Text(q.Name) },

@@ -82,10 +82,10 @@ func (s *Service) sample() {
 	cluster := view.Meter{ID: wholeCluster{}}
 	for _, total := range totals {
 		cluster.Add(total)
-		s.recorder.Record(total)
+		s.recorder.RecordTotal(total)
 	}
-	s.recorder.Record(&cluster)
-	for _, ch := range list(s, (*fsm.Machine).Channels).all() {
+	s.recorder.RecordTotal(&cluster)
+	for _, ch := range list(s, (*fsm.Machine).Channels).All() {
 		s.recorder.Record(&ch.Meter)
 	}
 }
@@ -99,11 +99,11 @@ func (s *Service) vhostMeters(vhosts []string, visit func(*view.Meter)) map[stri
 			totals[vhost] = new(m.VHostMeter(vhost))
 		}
 	})
-	for _, q := range s.queues(vhosts).all() {
+	for _, q := range s.queues(vhosts).All() {
 		totals[q.VHost].AddDepth(q.Depth)
 		visit(&q.Meter)
 	}
-	for _, e := range s.exchanges(vhosts).all() {
+	for _, e := range s.exchanges(vhosts).All() {
 		totals[e.VHost].AddDepth(e.Depth)
 		visit(&e.Meter)
 	}

@@ -18,6 +18,7 @@ import (
 	"warren/amqpwire"
 	"warren/cluster"
 	"warren/fsm/refusal"
+	"warren/node/allowance"
 	"warren/node/auth"
 	"warren/node/permit"
 	"warren/node/rates"
@@ -35,9 +36,13 @@ const (
 // slowCommitTimeout takes the place of catchUpTimeout for as long as the leader is heard from.
 const slowCommitTimeout = 3 * time.Second
 
+// ratesPart is the part of the allowance's size that rates may take, beside the allowance itself.
+const ratesPart = 8
+
 // Config is what a Service needs of its node.
 type Config struct {
 	Replica        *replica.Replica
+	Allowance      *allowance.Allowance
 	Auth           *auth.Authenticator
 	NodeName       string
 	Listeners      []Listener
@@ -53,12 +58,14 @@ type Service struct {
 	config   Config
 	replica  *replica.Replica
 	started  time.Time
-	recorder rates.Recorder
+	recorder *rates.Recorder
+	loan     *loan // Set in the copy that an Actor has.
 }
 
 // New returns a service, whose rates stay at zero unless Run is running.
 func New(config Config) *Service {
 	s := &Service{config: config, replica: config.Replica, started: time.Now()}
+	s.recorder = &rates.Recorder{Limit: int(config.Allowance.Size() / ratesPart)}
 	s.replica.Answer(reportTopic, s.answerReport)
 	return s
 }
@@ -109,7 +116,7 @@ func (s *Service) Login(r *http.Request, user, password string) (*Actor, error) 
 		s.config.Auth.LogRefusal(r.RemoteAddr, user, err)
 		return nil, err
 	}
-	return s.As(user)
+	return s.As(r.Context(), user)
 }
 
 // maxCommandSize leaves room for the rest of a batch. One that the log refused would be sent
@@ -120,10 +127,10 @@ func (s *Service) admin(ctx context.Context, c *adminpb.Command) (any, error) {
 	if proto.Size(c) > maxCommandSize {
 		return nil, refusal.Field("", "this takes more than %d MiB to store: import it in parts", maxCommandSize>>20)
 	}
-	if _, err := proto.Marshal(c); err != nil {
+	result, err := s.replica.Admin(ctx, c)
+	if errors.Is(err, proto.Error) {
 		return nil, refusal.Field("name", "names must be UTF-8")
 	}
-	result, err := s.replica.Admin(ctx, c)
 	return result, translate(err)
 }
 

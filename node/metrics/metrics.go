@@ -13,10 +13,14 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"warren/node/allowance"
 	"warren/node/httpapi"
 	"warren/node/manage"
 	"warren/node/replica"
 )
+
+// maxScrapes bounds the memory that those who need no login can take. A scrape past it gets a 503.
+const maxScrapes = 16
 
 // Metrics are one node's.
 type Metrics struct {
@@ -36,7 +40,7 @@ func New() *Metrics {
 func (m *Metrics) Committed(latency time.Duration) { m.commits.Observe(latency.Seconds()) }
 
 // Mount adds /metrics and /metrics/per-object to mux.
-func (m *Metrics) Mount(mux *http.ServeMux, service *manage.Service, r *replica.Replica) {
+func (m *Metrics) Mount(mux *http.ServeMux, service *manage.Service, r *replica.Replica, room *allowance.Allowance) {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(
 		m.commits,
@@ -46,11 +50,12 @@ func (m *Metrics) Mount(mux *http.ServeMux, service *manage.Service, r *replica.
 		prometheus.CollectorFunc(func(out chan<- prometheus.Metric) {
 			sink(out).node(service.NodeName(), service.Report(), r)
 			sink(out).format(service.Format())
+			sink(out).inFlight(room)
 			sink(out).members(r.Group().Status())
 		}),
 	)
-	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
-	mux.Handle("GET /metrics/per-object", httpapi.Guard(service, perQueue{turn: make(chan struct{}, 1)}.serve))
+	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes}))
+	mux.Handle("GET /metrics/per-object", httpapi.Guard(service, servePerQueue))
 }
 
 // sink takes the samples of one scrape. Labels are given as name, value, name, value.

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"warren/cluster"
+	"warren/node/allowance"
 	"warren/node/manage"
 	"warren/node/replica"
 	"warren/node/version"
@@ -39,6 +40,13 @@ func (s sink) format(f manage.Format) {
 	for name, allowed := range f.Allowed {
 		s.gauge("warren_member_format_allowed", "The highest data format that the member allows, or 0 while it is down.", float64(allowed), "member", name)
 		s.flag("warren_member_holds_format_back", "1 if the member keeps the data format from rising.", slices.Contains(f.HeldBackBy, name), "member", name)
+	}
+}
+
+func (s sink) inFlight(room *allowance.Allowance) {
+	s.gauge("warren_in_flight_limit_bytes", "The memory that this node allows for its clients' sockets, traffic and requests.", float64(room.Size()))
+	for use, bytes := range room.Uses() {
+		s.gauge("warren_in_flight_bytes", "What each use has of that memory.", float64(bytes), "use", use)
 	}
 }
 

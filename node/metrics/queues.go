@@ -1,12 +1,13 @@
 package metrics
 
 import (
+	"bufio"
+	"compress/gzip"
+	"fmt"
+	"io"
 	"net/http"
+	"strconv"
 	"strings"
-
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
-	dto "github.com/prometheus/client_model/go"
 
 	"warren/fsm/view"
 	"warren/node/manage"
@@ -35,65 +36,50 @@ var queueCounters = []queueMetric{
 	{"rabbitmq_queue_messages_redelivered_total", "Repeated deliveries.", func(q *view.Queue) int64 { return int64(q.Redelivered) }},
 }
 
-// perQueue serves the queues that a user may list. The parameters vhost and queue, a pattern,
-// narrow them down.
-type perQueue struct {
-	turn chan struct{} // One scrape is built at a time, since each may take many megabytes.
-}
+// scrapeCost is mostly the compressor's.
+const scrapeCost = 2 << 20
 
-func (p perQueue) serve(actor *manage.Actor, w http.ResponseWriter, r *http.Request) error {
-	families, err := p.gather(actor, r)
+// servePerQueue serves the queues that a user may list. The parameters vhost and queue, a pattern,
+// narrow them down. It writes the text format itself, since a registry would hold, hash and sort
+// every one of a great many series.
+func servePerQueue(actor *manage.Actor, w http.ResponseWriter, r *http.Request) error {
+	actor.Reserve(scrapeCost)
+	query := r.URL.Query()
+	queues, err := actor.Queues(query.Get("vhost"), paging.Query{Name: query.Get("queue"), Regex: true})
 	if err != nil {
 		return err
 	}
-	gathered := prometheus.GathererFunc(func() ([]*dto.MetricFamily, error) { return families, nil })
-	promhttp.HandlerFor(gathered, promhttp.HandlerOpts{}).ServeHTTP(w, r)
+	w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
+	var to io.Writer = w
+	if strings.Contains(r.Header.Get("Accept-Encoding"), "gzip") {
+		w.Header().Set("Content-Encoding", "gzip")
+		zipped, _ := gzip.NewWriterLevel(w, gzip.BestSpeed) // The level is valid.
+		defer zipped.Close()
+		to = zipped
+	}
+	out := bufio.NewWriterSize(to, 16<<10)
+	for _, m := range queueGauges {
+		m.write(out, "gauge", queues.Rows)
+	}
+	for _, m := range queueCounters {
+		m.write(out, "counter", queues.Rows)
+	}
+	_ = out.Flush() // It fails only if the client has gone.
 	return nil
 }
 
-func (p perQueue) gather(actor *manage.Actor, r *http.Request) ([]*dto.MetricFamily, error) {
-	select {
-	case p.turn <- struct{}{}:
-		defer func() { <-p.turn }()
-	case <-r.Context().Done():
-		return nil, r.Context().Err()
-	}
-	query := r.URL.Query()
-	page, err := actor.Queues(query.Get("vhost"), paging.Query{Name: query.Get("queue"), Regex: true})
-	return queueFamilies(page.Items), err
-}
+var labelEscapes = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
 
-// queueFamilies does without a registry, which would hash and sort every one of a great many series.
-func queueFamilies(queues []manage.Queue) (families []*dto.MetricFamily) {
-	if len(queues) == 0 {
-		return nil // A family must not be empty.
-	}
-	queueLabel, vhostLabel := new("queue"), new("vhost")
-	labels := make([][]*dto.LabelPair, len(queues))
-	for i := range queues {
-		q := &queues[i]
-		labels[i] = []*dto.LabelPair{
-			{Name: queueLabel, Value: new(strings.ToValidUTF8(q.Name, "\ufffd"))}, {Name: vhostLabel, Value: &q.VHost},
+func (m queueMetric) write(out *bufio.Writer, kind string, queues manage.Rows[manage.Queue]) {
+	line := fmt.Appendf(nil, "# HELP %s %s\n# TYPE %[1]s %[3]s\n", m.name, m.help, kind)
+	for _, q := range queues.All() {
+		line = append(append(line, m.name...), `{queue="`...)
+		line = append(append(line, labelEscapes.Replace(strings.ToValidUTF8(q.Name, "\ufffd"))...), `",vhost="`...)
+		line = append(append(line, labelEscapes.Replace(q.VHost)...), `"} `...)
+		line = append(strconv.AppendInt(line, m.read(&q.Queue), 10), '\n')
+		if _, err := out.Write(line); err != nil {
+			return
 		}
+		line = line[:0]
 	}
-	add := func(m queueMetric, kind dto.MetricType) {
-		family := &dto.MetricFamily{Name: &m.name, Help: &m.help, Type: &kind, Metric: make([]*dto.Metric, len(queues))}
-		for i := range queues {
-			sample, value := &dto.Metric{Label: labels[i]}, new(float64(m.read(&queues[i].Queue)))
-			if kind == dto.MetricType_GAUGE {
-				sample.Gauge = &dto.Gauge{Value: value}
-			} else {
-				sample.Counter = &dto.Counter{Value: value}
-			}
-			family.Metric[i] = sample
-		}
-		families = append(families, family)
-	}
-	for _, m := range queueGauges {
-		add(m, dto.MetricType_GAUGE)
-	}
-	for _, m := range queueCounters {
-		add(m, dto.MetricType_COUNTER)
-	}
-	return families
 }

@@ -9,6 +9,7 @@ import (
 	"sort"
 	"sync"
 	"time"
+	"unsafe"
 
 	"warren/fsm/view"
 )
@@ -21,6 +22,10 @@ const (
 	// maxDeep bounds the changing meters that keep all rounds without having been asked for
 	// their history. The others keep one window.
 	maxDeep = 500
+
+	// What a series takes, and each reading in it, with the spare room of their map and slice.
+	seriesCost  = 128
+	readingCost = int(unsafe.Sizeof(reading{})) * 3 / 2
 )
 
 // Rates are changes per second.
@@ -85,43 +90,79 @@ func (s *series) at(round int) reading {
 // Recorder keeps the readings. The zero Recorder is ready for use, by many readers and one
 // goroutine that records.
 type Recorder struct {
+	// Limit is about the most memory that it takes, half of it for long histories. Meters for
+	// which there is no room have no rates. Zero is no limit.
+	Limit int
+
 	mu     sync.Mutex
 	times  []time.Time // Of the finished rounds that are kept, the last being round.
 	round  int
 	series map[any]*series
 	deep   int
+
+	size    int // Of the series as they are, but counting one window at most.
+	leftOut int // The last round in which a meter found no room.
+}
+
+func (s *series) cost() int { return seriesCost + min(len(s.changes), window+2)*readingCost }
+
+func (r *Recorder) full() bool { return r.Limit > 0 && r.size > r.Limit/2 }
+
+// mayDeepen keeps half of the long histories for meters that are asked about.
+func (r *Recorder) mayDeepen(asked bool) bool {
+	affordable := r.Limit / 2 / (Kept * readingCost)
+	if asked {
+		return r.Limit == 0 || r.deep < affordable
+	}
+	return r.deep < maxDeep && (r.Limit == 0 || r.deep < affordable/2)
 }
 
 // Reset forgets everything. The next round only sets the base from which rates are measured.
 func (r *Recorder) Reset() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.times, r.series, r.deep = nil, nil, 0
+	r.times, r.series, r.deep, r.size = nil, nil, 0, 0
 }
 
 // Record notes a reading in the round that Finish will end.
-func (r *Recorder) Record(m *view.Meter) {
+func (r *Recorder) Record(m *view.Meter) { r.record(m, false) }
+
+// RecordTotal is Record for one of the few meters that must have rates however many others do.
+func (r *Recorder) RecordTotal(m *view.Meter) { r.record(m, true) }
+
+func (r *Recorder) record(m *view.Meter, total bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	now := reading{r.round + 1, m.Traffic, m.Depth}
 	s := r.series[m.ID]
-	if s == nil {
-		if now == (reading{round: now.round}) {
-			return
-		}
+	switch {
+	case s != nil:
+		r.size -= s.cost()
+	case now == reading{round: now.round}:
+		return
+	case r.full() && !total:
+		r.leftOut = now.round
+		return
+	default:
 		s = r.start(m.ID, now)
 	}
 	s.seen = now.round
 	if last := s.changes[len(s.changes)-1]; last.Traffic != now.Traffic || last.Depth != now.Depth {
+		if r.full() && !total && !s.deep {
+			delete(r.series, m.ID)
+			r.leftOut = now.round
+			return
+		}
 		s.changes = append(s.changes, now)
-		r.setDeep(s, s.deep || r.deep < maxDeep)
+		r.setDeep(s, s.deep || r.mayDeepen(total))
 	}
 	r.trim(s)
+	r.size += s.cost()
 }
 
 func (r *Recorder) start(id any, now reading) *series {
 	base := reading{round: r.round} // It has counted up from nothing since the last round.
-	if len(r.times) == 0 {
+	if len(r.times) == 0 || r.leftOut >= r.round {
 		base = now
 	}
 	if r.series == nil {
@@ -160,6 +201,9 @@ func (r *Recorder) Finish(now time.Time) {
 	maps.DeleteFunc(r.series, func(_ any, s *series) bool {
 		gone := s.seen <= r.round
 		r.setDeep(s, s.deep && !gone)
+		if gone {
+			r.size -= s.cost()
+		}
 		return gone
 	})
 	r.mu.Unlock()
@@ -205,7 +249,7 @@ func (r *Recorder) History(ids ...any) []Sample {
 			continue
 		}
 		known = max(known, s.forgotten+1-first)
-		r.setDeep(s, len(s.changes) > 1)
+		r.setDeep(s, len(s.changes) > 1 && (s.deep || r.mayDeepen(true)))
 		for i := range samples {
 			now := s.at(first + i)
 			samples[i].Add(&view.Meter{Traffic: now.Traffic, Depth: now.Depth})

@@ -78,3 +78,22 @@ func TestOnlySomeBusyMetersKeepTheirHistoryUnasked(t *testing.T) {
 		t.Errorf("once asked for, it has %d samples", got)
 	}
 }
+
+func TestPastTheLimitOnlyTotalsHaveRates(t *testing.T) {
+	c := clocked{Recorder: Recorder{Limit: 1 << 20}}
+	meters := make([]view.Meter, 10_000)
+	for round := range uint64(20) {
+		for i := range meters {
+			meters[i] = meter(i, round, 0)
+		}
+		c.RecordTotal(new(meter("total", round, 0)))
+		c.second(meters...)
+	}
+	size := 0
+	for _, s := range c.series {
+		size += seriesCost + len(s.changes)*readingCost
+	}
+	if size > c.Limit || c.Rates("total").Publish != 1 {
+		t.Errorf("they take %d bytes, and the total's rate is %v", size, c.Rates("total").Publish)
+	}
+}

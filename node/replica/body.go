@@ -35,6 +35,15 @@ func (r *Replica) Open(d *fsm.Delivery, into *command.Message) (Body, error) {
 	return body, nil
 }
 
+// Keep is Load for a message that is to be kept: it holds little more memory than its own size.
+func (r *Replica) Keep(d *fsm.Delivery) (*command.Message, error) {
+	m := new(command.Message)
+	if err := r.Load(d, m); err != nil || len(m.Body) >= loneBytes {
+		return m, err
+	}
+	return m.Clone(), nil
+}
+
 // Len returns how many bytes are left.
 func (b *Body) Len() int { return int(b.ref.Size) }
 

@@ -18,6 +18,7 @@ import (
 type ownChannel struct {
 	*mailbox
 	commands []byte
+	lone     []byte // Set while commands are those of a lone parcel.
 	lastSeen uint64 // The last delivery that the caller was given.
 	closed   bool
 }
@@ -42,8 +43,8 @@ func (ch *ownChannel) add(method amqpwire.Method) {
 }
 
 func (ch *ownChannel) submit() {
-	ch.session.own.Submit(ch.commands)
-	ch.commands = nil
+	ch.session.own.submit(submission{Parcel: Parcel{ch.commands, ch.lone}}, false)
+	ch.commands, ch.lone = nil, nil
 }
 
 func (ch *ownChannel) close() {
@@ -92,7 +93,10 @@ func (r *Replica) Publish(ctx context.Context, vhost string, m *command.Message)
 		return false, err
 	}
 	ch.add(&amqpwire.ConfirmSelect{NoWait: true})
-	ch.commands = append(command.AppendPublish(ch.commands, ch.handle, command.Mandatory, m, len(m.Body)), m.Body...)
+	head := command.AppendPublish(ch.commands, ch.handle, command.Mandatory, m, len(m.Body))
+	const closeRoom = 32
+	p := NewParcel(len(head) + len(m.Body) + closeRoom)
+	ch.commands, ch.lone = append(append(p.Commands, head...), m.Body...), p.lone
 	var returned, rejected bool
 	err = ch.finish(ctx, func(e fsm.Effect) {
 		returned = returned || e.Kind == fsm.Return
@@ -123,24 +127,23 @@ type Fetched struct {
 
 const (
 	getsPerCommit = 256
-	// Get returns fewer messages than asked for rather than hold more than this.
-	maxFetchedBytes = 128 << 20
 	// fetchedOverhead is what even an empty message costs on its way to the caller.
 	fetchedOverhead = 1 << 10
 )
 
-// Get takes up to count messages from the head of a queue and settles them.
-func (r *Replica) Get(ctx context.Context, vhost, queue string, count int, settle Settle) ([]Fetched, error) {
+// Get takes up to count messages from the head of a queue and settles them. It asks admit before
+// it loads each, and stops at the first whose size is not admitted.
+func (r *Replica) Get(ctx context.Context, vhost, queue string, count int, settle Settle, admit func(size int64) bool) ([]Fetched, error) {
 	ch, err := r.openChannel(ctx, vhost)
 	if err != nil {
 		return nil, err
 	}
 	defer ch.close()
-	fetched, err := r.fetch(ctx, ch, queue, count)
+	fetched, lastSeen, err := r.fetch(ctx, ch, queue, count, admit)
 	if err != nil {
-		ch.lastSeen = 0
 		return nil, err
 	}
+	ch.lastSeen = lastSeen
 	switch {
 	case ch.lastSeen == 0:
 	case settle == Ack:
@@ -152,8 +155,8 @@ func (r *Replica) Get(ctx context.Context, vhost, queue string, count int, settl
 	return fetched, ch.finish(context.WithoutCancel(ctx), func(fsm.Effect) {})
 }
 
-func (r *Replica) fetch(ctx context.Context, ch *ownChannel, queue string, count int) (fetched []Fetched, err error) {
-	for asked, size := 0, 0; len(fetched) < count && size < maxFetchedBytes; {
+func (r *Replica) fetch(ctx context.Context, ch *ownChannel, queue string, count int, admit func(int64) bool) (fetched []Fetched, lastSeen uint64, err error) {
+	for asked := 0; len(fetched) < count; {
 		if asked == len(fetched) {
 			for range min(count-asked, getsPerCommit) {
 				ch.add(&amqpwire.BasicGet{Queue: queue})
@@ -163,19 +166,22 @@ func (r *Replica) fetch(ctx context.Context, ch *ownChannel, queue string, count
 		}
 		effect, err := ch.next(ctx)
 		if _, empty := effect.Detail.(*amqpwire.BasicGetEmpty); empty || err != nil {
-			return fetched, err
+			return fetched, lastSeen, err
 		}
 		if effect.Kind != fsm.Deliver {
 			continue
 		}
-		f := Fetched{Redelivered: effect.Delivery.Redelivered, Remaining: int(effect.Count)}
-		if err := r.Load(&effect.Delivery, &f.Message); errors.Is(err, cluster.ErrReclaimed) {
-			return fetched, nil // The queue has been deleted.
-		} else if err != nil {
-			return nil, err
+		if !admit(fetchedOverhead + int64(effect.Delivery.Ref.Size)) {
+			break
 		}
-		fetched, size = append(fetched, f), size+fetchedOverhead+len(f.Message.Properties)+len(f.Message.Body)
-		ch.lastSeen = effect.Delivery.Tag
+		m, err := r.Keep(&effect.Delivery)
+		if errors.Is(err, cluster.ErrReclaimed) {
+			break // The queue has been deleted.
+		} else if err != nil {
+			return nil, 0, err
+		}
+		fetched = append(fetched, Fetched{*m, effect.Delivery.Redelivered, int(effect.Count)})
+		lastSeen = effect.Delivery.Tag
 	}
-	return fetched, nil
+	return fetched, lastSeen, nil
 }

@@ -32,7 +32,10 @@ func (r *Replica) request(ctx context.Context, op command.Op, payload []byte) (a
 	if err != nil {
 		return nil, err
 	}
-	box.session.own.Submit(command.Command{Op: op, Handle: box.handle, Payload: payload}.Append(nil))
+	request := command.Command{Op: op, Handle: box.handle, Payload: payload}
+	p := NewParcel(request.MaxSize())
+	p.Commands = request.Append(p.Commands)
+	box.session.own.submit(submission{Parcel: p}, false)
 	effect, err := box.next(ctx)
 	if err != nil {
 		return nil, err

@@ -23,7 +23,7 @@ func bindQueue(r *request) (*dialog, error) {
 	}
 	source := &form.Field{Name: "source", Label: "From exchange", Required: true}
 	exchanges, err := r.actor.Exchanges(q.VHost, suggestions)
-	source.Options = badges(definitions.Each(exchanges.Items, func(x manage.Exchange) string { return x.Name })...)
+	source.Options = badges(definitions.Each(exchanges.Collect().Items, func(x manage.Exchange) string { return x.Name })...)
 	d := newDialog("Queues", queueLink(q), "Bind this queue", "Bind", source)
 	r.askBinding(d, source, func() definitions.Binding {
 		return definitions.Binding{VHost: q.VHost, Source: exchangeCalled(source.Value), DestinationType: definitions.ToQueue, Destination: q.Name}
@@ -39,7 +39,7 @@ func bindExchange(r *request) (*dialog, error) {
 	kind := &form.Field{Name: "destination_type", Label: "Send to", Kind: form.Select, Options: []string{definitions.ToQueue, definitions.ToExchange}}
 	destination := &form.Field{Name: "destination", Label: "Named", Required: true}
 	queues, err := r.actor.Queues(x.VHost, suggestions)
-	destination.Options = definitions.Each(queues.Items, func(q manage.Queue) string { return q.Name })
+	destination.Options = definitions.Each(queues.Collect().Items, func(q manage.Queue) string { return q.Name })
 	d := newDialog("Exchanges", exchangeLink(x.VHost, x.Name), "Add a binding", "Bind", kind, destination)
 	r.askBinding(d, destination, func() definitions.Binding {
 		return definitions.Binding{VHost: x.VHost, Source: x.Name, DestinationType: kind.Value, Destination: destination.Value}

@@ -39,12 +39,12 @@ var consumerColumns = paging.Columns[view.Consumer]{
 }
 
 func consumersPage(r *request) (*page, error) {
-	consumers, err := listOf(r, "consumer", func(vhost string, q paging.Query) (paging.Page[view.Consumer], error) {
+	consumers, err := listOf(r, "consumer", func(vhost string, q paging.Query) (manage.Selection[view.Consumer], error) {
 		all, err := r.actor.Consumers(vhost)
 		if err != nil {
-			return paging.Page[view.Consumer]{}, err
+			return manage.Selection[view.Consumer]{}, err
 		}
-		return paging.Slice(q, all, consumerColumns)
+		return all.Select(q, consumerColumns)
 	})
 	return clientsPage("consumers", "Consumers", consumers), err
 }

@@ -1,7 +1,6 @@
 package ui
 
 import (
-	"encoding/json"
 	"errors"
 
 	"warren/fsm/refusal"
@@ -40,9 +39,6 @@ func exportDefinitions(r *request) error {
 	if err != nil {
 		return err
 	}
-	encoded, err := json.MarshalIndent(file, "", "  ")
-	if err == nil {
-		r.download("warren-definitions.json", encoded)
-	}
-	return err
+	r.download("warren-definitions.json", file.Write)
+	return nil
 }

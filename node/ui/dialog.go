@@ -86,7 +86,16 @@ func submitDialog(build func(*request) (*dialog, error)) func(*request) error {
 }
 
 func (d *dialog) submit(r *request) (n notice, next string, err error) {
-	if err := d.Read(r.w, r.Request, max(d.maxSize, maxFormSize)); err != nil {
+	limit := max(d.maxSize, maxFormSize)
+	size := min(r.ContentLength, limit)
+	if size < 0 {
+		size, limit = maxFormSize, maxFormSize // Browsers always say how much they send.
+	}
+	const copies = 4 // As it came, parsed, in its field, and as it is put to use.
+	if err := r.actor.ReserveAll(size * copies); err != nil {
+		return notice{}, "", err
+	}
+	if err := d.Read(r.w, r.Request, limit); err != nil {
 		return notice{}, "", err
 	}
 	return d.act()

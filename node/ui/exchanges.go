@@ -2,7 +2,6 @@ package ui
 
 import (
 	"fmt"
-	"slices"
 
 	"warren/amqpwire"
 	"warren/fsm/access"
@@ -80,9 +79,9 @@ func exchangePage(r *request) (*page, error) {
 	if err != nil {
 		return nil, err
 	}
-	incoming = slices.DeleteFunc(incoming, func(b manage.Binding) bool { return b.Source == x.Name })
+	incoming = incoming.Where(func(b *manage.Binding) bool { return b.Source != x.Name })
 	v.Map = drawRoutes(r.actor, x, outgoing, v.Test.reached)
-	v.Bindings, err = listOfAll(r, "binding", append(incoming, outgoing...), bindingText)
+	v.Bindings, err = listOfRows(r, "binding", incoming.Then(outgoing), bindingText)
 	return r.exchangeHeading(x).with("exchange", v), err
 }
 
@@ -164,7 +163,7 @@ func exchangeArguments() []setting {
 func deleteExchange(r *request) (*dialog, error) {
 	x, err := r.exchange()
 	consequence := fmt.Sprintf("This removes %s and %s from it. Its queues keep their messages.",
-		quote(x.Name), plural(len(declaredBindings(r.actor, x)), "binding"))
+		quote(x.Name), plural(declaredBindings(r.actor, x).Len(), "binding"))
 	if x.Delayed > 0 {
 		consequence += fmt.Sprintf(" It destroys %s.", plural(x.Delayed, "delayed message"))
 	}

@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"strconv"
 
+	"warren/node/manage"
 	"warren/node/paging"
 )
 
@@ -24,7 +25,7 @@ type list[T any] struct {
 }
 
 // fetcher is a listing of an actor.
-type fetcher[T any] = func(vhost string, q paging.Query) (paging.Page[T], error)
+type fetcher[T any] = func(vhost string, q paging.Query) (manage.Selection[T], error)
 
 func listOf[T any](r *request, noun string, fetch fetcher[T]) (l list[T], err error) {
 	l = list[T]{url: *r.URL, Noun: noun, VHost: r.query.Get("vhost"), Query: paging.Query{
@@ -37,17 +38,23 @@ func listOf[T any](r *request, noun string, fetch fetcher[T]) (l list[T], err er
 	if names := r.actor.VHostNames(); len(names) > 1 {
 		l.VHosts = names
 	}
-	if l.Page, err = fetch(l.VHost, l.Query); err == nil && l.Query.Page > max(l.Pages, 1) {
-		l.Query.Page = max(l.Pages, 1) // The list has shrunk since the link was made.
-		l.Page, err = fetch(l.VHost, l.Query)
+	selected, err := fetch(l.VHost, l.Query)
+	if err == nil && l.Query.Page > max(selected.Pages, 1) {
+		l.Query.Page = max(selected.Pages, 1) // The list has shrunk since the link was made.
+		selected, err = fetch(l.VHost, l.Query)
 	}
+	l.Page = selected.Collect()
 	return l, err
 }
 
 // listOfAll pages through items that are at hand, and searches the text that each is known by.
 func listOfAll[T any](r *request, noun string, items []T, text func(*T) string) (list[T], error) {
-	l, err := listOf(r, noun, func(_ string, q paging.Query) (paging.Page[T], error) {
-		return paging.Slice(q, items, knownBy(text))
+	return listOfRows(r, noun, manage.RowsOf(items), text)
+}
+
+func listOfRows[T any](r *request, noun string, rows manage.Rows[T], text func(*T) string) (list[T], error) {
+	l, err := listOf(r, noun, func(_ string, q paging.Query) (manage.Selection[T], error) {
+		return rows.Select(q, knownBy(text))
 	})
 	l.VHosts, l.sortsOnlyByName = nil, true
 	return l, err
@@ -59,7 +66,7 @@ func knownBy[T any](text func(*T) string) paging.Columns[T] {
 
 // searching makes a search of a listing look at more than the names.
 func searching[T any](fetch fetcher[T], text func(*T) string) fetcher[T] {
-	return func(vhost string, q paging.Query) (paging.Page[T], error) {
+	return func(vhost string, q paging.Query) (manage.Selection[T], error) {
 		if q.Name == "" {
 			return fetch(vhost, q)
 		}
@@ -67,7 +74,7 @@ func searching[T any](fetch fetcher[T], text func(*T) string) fetcher[T] {
 		if err != nil {
 			return sorted, err
 		}
-		return paging.Slice(paging.Query{Name: q.Name, Page: q.Page, Size: q.Size}, sorted.Items, knownBy(text))
+		return sorted.Rows.Select(paging.Query{Name: q.Name, Page: q.Page, Size: q.Size}, knownBy(text))
 	}
 }
 

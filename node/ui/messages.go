@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
+	"io"
 	"maps"
 	"net/url"
 	"regexp"
@@ -24,7 +25,8 @@ const (
 	messagesPerPage = 20
 	maxTextShown    = 32 << 10
 	maxHexShown     = 2 << 10
-	maxJSONDepth    = 32 // Indenting takes space by the square of the depth.
+	maxJSONDepth    = 32        // Indenting takes space by the square of the depth.
+	shownCost       = 256 << 10 // The start of a body, escaped and in the page.
 )
 
 var bodyFormats = []string{"Auto", "Text", "JSON", "Hex"}
@@ -63,7 +65,11 @@ func messagesPage(r *request) (*page, error) {
 	}
 	number := min(r.pageNumber(), int(q.Ready-1)/messagesPerPage+1)
 	offset := (number - 1) * messagesPerPage
+	r.actor.Reserve(min(q.Ready, messagesPerPage) * shownCost)
 	messages, err := r.actor.Peek(q.VHost, q.Name, offset, messagesPerPage)
+	if err != nil {
+		return nil, err
+	}
 	v := messagesView{Queue: q, Format: r.query.Get("format"), Pager: pagerOf(*r.URL, number, messagesPerPage, int(q.Ready), "ready message")}
 	if !slices.Contains(bodyFormats, v.Format) {
 		v.Format = bodyFormats[0]
@@ -71,16 +77,23 @@ func messagesPage(r *request) (*page, error) {
 	for _, format := range bodyFormats {
 		v.Formats = append(v.Formats, link{Label: format, URL: changed(*r.URL, url.Values{"format": {format}})})
 	}
-	for i, m := range messages {
-		shown := describeMessage(m, v.Format)
-		shown.Position = offset + i + 1
-		shown.DownloadURL = address("/queue/body", "vhost", q.VHost, "name", q.Name, "offset", strconv.Itoa(offset+i), "digest", digestOf(m))
+	for m, err := range messages {
+		if err != nil {
+			return nil, err
+		}
+		start, digest, err := scan(m)
+		if err != nil {
+			return nil, err
+		}
+		shown := describeMessage(m, start, v.Format)
+		shown.Position = offset + len(v.List) + 1
+		shown.DownloadURL = address("/queue/body", "vhost", q.VHost, "name", q.Name, "offset", strconv.Itoa(shown.Position-1), "digest", digest)
 		v.List, v.HasDead = append(v.List, shown), v.HasDead || len(shown.Deaths) > 0
 	}
-	return r.queueHeading(q).with("messages", v), err
+	return r.queueHeading(q).with("messages", v), nil
 }
 
-func describeMessage(m manage.Message, format string) messageView {
+func describeMessage(m manage.Message, start []byte, format string) messageView {
 	properties := maps.Clone(m.Properties)
 	headers, _ := properties["headers"].(amqpwire.Table)
 	delete(properties, "headers")
@@ -92,7 +105,7 @@ func describeMessage(m manage.Message, format string) messageView {
 		headers = maps.Clone(headers)
 		maps.DeleteFunc(headers, func(name string, _ any) bool { return deathHeader.MatchString(name) })
 	}
-	return messageView{Message: m, Fields: entries(properties), Headers: entries(headers), Deaths: deaths, Shown: showBody(m.Body, format)}
+	return messageView{Message: m, Fields: entries(properties), Headers: entries(headers), Deaths: deaths, Shown: showBody(start, format)}
 }
 
 // deathsOf returns nothing for a header that a client has malformed, which is then shown as it is.
@@ -163,8 +176,24 @@ func isIndentable(body []byte) bool {
 	return false
 }
 
-// digestOf lets a download tell that another message has moved into the place that it names.
-func digestOf(m manage.Message) string { return fmt.Sprintf("%.8x", sha256.Sum256(m.Body)) }
+// scan returns a little more of a body than is shown, ending with a whole character, and a digest
+// by which a download can tell that another message has moved into the place that it names.
+func scan(m manage.Message) (start []byte, digest string, err error) {
+	hash := sha256.New()
+	body := io.TeeReader(m.Open(), hash)
+	if start, err = io.ReadAll(io.LimitReader(body, maxTextShown+utf8.UTFMax+1)); err != nil {
+		return nil, "", err
+	}
+	if len(start) < m.Size() {
+		end := len(start) - 1
+		for end > maxTextShown+1 && !utf8.RuneStart(start[end]) {
+			end--
+		}
+		start = start[:end]
+	}
+	_, err = io.Copy(io.Discard, body)
+	return start, fmt.Sprintf("%.8x", hash.Sum(nil)), err
+}
 
 func downloadBody(r *request) error {
 	vhost, queue := r.subject()
@@ -173,9 +202,17 @@ func downloadBody(r *request) error {
 	if err != nil {
 		return err
 	}
-	if len(messages) == 0 || digestOf(messages[0]) != r.query.Get("digest") {
-		return refusal.Missing("that message has moved or been consumed since the page was loaded")
+	for m, err := range messages {
+		if err != nil {
+			return err
+		}
+		if _, digest, err := scan(m); err == nil && digest == r.query.Get("digest") {
+			r.download("message.bin", func(w io.Writer) error {
+				_, err := io.Copy(w, m.Open())
+				return err
+			})
+			return nil
+		}
 	}
-	r.download("message.bin", messages[0].Body)
-	return nil
+	return refusal.Missing("that message has moved or been consumed since the page was loaded")
 }

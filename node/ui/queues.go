@@ -110,7 +110,7 @@ func queuePage(r *request) (*page, error) {
 	if v.Parked = q; !q.Parking {
 		v.Parked, _ = r.actor.Queue(q.VHost, fsm.ParkingName(q.Name)) // Most queues have none.
 	}
-	v.Bindings, err = listOfAll(r, "binding", bindings, bindingText)
+	v.Bindings, err = listOfRows(r, "binding", bindings, bindingText)
 	return r.queueHeading(q).with("queue", v), err
 }
 

@@ -33,7 +33,7 @@ type routeDrawer struct {
 	room    int
 }
 
-func drawRoutes(actor *manage.Actor, x manage.Exchange, bindings []manage.Binding, reached map[string]bool) *stop {
+func drawRoutes(actor *manage.Actor, x manage.Exchange, bindings manage.Rows[manage.Binding], reached map[string]bool) *stop {
 	d := routeDrawer{actor, reached, map[string]bool{}, maxStops}
 	root := &stop{link: exchangeLink(x.VHost, x.Name), Kind: x.Type}
 	d.follow(root, x, bindings)
@@ -41,19 +41,19 @@ func drawRoutes(actor *manage.Actor, x manage.Exchange, bindings []manage.Bindin
 }
 
 // declaredBindings leaves out the default exchange's, of which there is one for every queue.
-func declaredBindings(actor *manage.Actor, x manage.Exchange) []manage.Binding {
+func declaredBindings(actor *manage.Actor, x manage.Exchange) manage.Rows[manage.Binding] {
 	if x.Name == "" {
-		return nil
+		return manage.Rows[manage.Binding]{}
 	}
 	bindings, _ := actor.BindingsFrom(x.VHost, x.Name) // Whoever has the exchange may see them.
 	return bindings
 }
 
-func (d *routeDrawer) follow(from *stop, x manage.Exchange, bindings []manage.Binding) {
+func (d *routeDrawer) follow(from *stop, x manage.Exchange, bindings manage.Rows[manage.Binding]) {
 	d.drawn[x.Name] = true
 	type end struct{ kind, name string }
 	stops := map[end]*stop{}
-	for _, b := range bindings {
+	for _, b := range bindings.All() {
 		to := end{b.DestinationType, b.Destination}
 		if stops[to] == nil && d.room <= 0 {
 			from.Omitted++
@@ -64,7 +64,7 @@ func (d *routeDrawer) follow(from *stop, x manage.Exchange, bindings []manage.Bi
 			from.Next = append(from.Next, stops[to])
 		}
 		if x.Type != arguments.Fanout { // It ignores them.
-			stops[to].addKey(b)
+			stops[to].addKey(*b)
 		}
 	}
 	if name, ok := x.Policy.Apply(x.Arguments)[alternateExchange.key].(string); ok {

@@ -95,7 +95,7 @@ func (s *server) mayDoubt(now time.Time) bool {
 }
 
 func (r *request) holderOf(cookie string) *manage.Actor {
-	actor, err := r.service.As(claimOf(cookie).user)
+	actor, err := r.service.As(r.Context(), claimOf(cookie).user)
 	if err != nil || !genuine(cookie, r.service.CookieKey(), actor.PasswordHash(), time.Now()) {
 		return nil
 	}

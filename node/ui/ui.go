@@ -8,6 +8,7 @@ package ui
 
 import (
 	"errors"
+	"io"
 	"log/slog"
 	"net/http"
 	"net/url"
@@ -157,10 +158,12 @@ func (r *request) subject() (vhost, name string) { return r.query.Get("vhost"), 
 func (r *request) redirect(to string) { http.Redirect(r.w, r.Request, to, http.StatusSeeOther) }
 
 // download makes the response a file to save, which the browser does not interpret.
-func (r *request) download(filename string, content []byte) {
+func (r *request) download(filename string, write func(io.Writer) error) {
 	r.w.Header().Set("Content-Type", "application/octet-stream")
 	r.w.Header().Set("Content-Disposition", "attachment; filename="+filename)
-	_, _ = r.w.Write(content)
+	if write(r.w) != nil {
+		panic(http.ErrAbortHandler) // The only way left to tell the browser that it is cut short.
+	}
 }
 
 // address returns a path with a query of names and values in turn.
@@ -179,13 +182,17 @@ func at(path, vhost, name string) string { return address(path, "vhost", vhost, 
 func named(path, name string) string { return address(path, "name", name) }
 
 var errorTitles = map[int]string{
-	http.StatusBadRequest:         "That cannot be done",
-	http.StatusForbidden:          "Not allowed",
-	http.StatusNotFound:           "Not found",
-	http.StatusServiceUnavailable: "Not available right now",
+	http.StatusBadRequest:            "That cannot be done",
+	http.StatusForbidden:             "Not allowed",
+	http.StatusNotFound:              "Not found",
+	http.StatusRequestEntityTooLarge: "Too large",
+	http.StatusServiceUnavailable:    "Not available right now",
 }
 
 func statusOf(err error) int {
+	if _, ok := errors.AsType[*manage.TooLargeError](err); ok {
+		return http.StatusRequestEntityTooLarge
+	}
 	switch refused, ok := errors.AsType[*refusal.Error](err); {
 	case !ok:
 		return http.StatusServiceUnavailable

@@ -63,7 +63,7 @@ func TestBodyFormats(t *testing.T) {
 
 func TestMalformedDeathsStayHeaders(t *testing.T) {
 	for _, header := range []any{"text", []any{int64(1)}, []any{amqpwire.Table{"queue": nil}}} {
-		m := describeMessage(manage.Message{Properties: apijson.Table{"headers": amqpwire.Table{"x-death": header}}}, "Auto")
+		m := describeMessage(manage.Message{Properties: apijson.Table{"headers": amqpwire.Table{"x-death": header}}}, nil, "Auto")
 		if len(m.Deaths) != 0 || len(m.Headers) != 1 {
 			t.Errorf("%v gave the deaths %v and the headers %v", header, m.Deaths, m.Headers)
 		}

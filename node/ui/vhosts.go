@@ -92,7 +92,7 @@ func (r *request) askVHost(d *dialog, current definitions.Metadata) func(name st
 		if _, err := r.actor.PutVHost(r.Context(), definitions.VHost{Name: name, Metadata: metadata}); err != nil {
 			return err
 		}
-		actor, err := r.service.As(r.actor.Name()) // An actor knows only the virtual hosts that were there before it.
+		actor, err := r.service.As(r.Context(), r.actor.Name()) // An actor knows only the virtual hosts that were there before it.
 		if err != nil {
 			return err
 		}
