@@ -59,7 +59,7 @@ func (n *node) readyz(w http.ResponseWriter, _ *http.Request) {
 
 func (n *node) serveHTTP(ctx context.Context, handler http.Handler, ports []net.Listener) error {
 	server := &http.Server{
-		Handler:           n.service.Lend(handler),
+		Handler:           handler,
 		MaxHeaderBytes:    maxHeaderBytes,
 		ReadHeaderTimeout: 10 * time.Second,
 		ReadTimeout:       2 * time.Minute, // For the body. It does not limit the answer.

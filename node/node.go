@@ -99,8 +99,8 @@ func (n *node) run(stop context.Context) error {
 	tasks.Go(func() error { return reset.Serve(ctx, n.replica, n.config.Cluster.DataDir, n.config.Logger) })
 	tasks.Go(func() error { return n.service.Run(ctx) })
 	monitoring := n.monitoringRoutes()
-	tasks.Go(func() error { return n.serveHTTP(ctx, n.routes(monitoring), n.ports.http) })
-	tasks.Go(func() error { return n.serveHTTP(ctx, monitoring, n.ports.metrics) })
+	tasks.Go(func() error { return n.serveHTTP(ctx, n.service.Lend(n.routes(monitoring)), n.ports.http) })
+	tasks.Go(func() error { return n.serveHTTP(ctx, n.service.Lend(monitoring), n.ports.metrics) })
 	tasks.Go(func() error { return n.serveClients(ctx, stop) })
 	tasks.Go(func() error {
 		select {

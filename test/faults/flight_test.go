@@ -113,7 +113,7 @@ func TestAPeekStreamsMoreThanThereIsRoomForAndAGetReturnsFewer(t *testing.T) {
 func TestAStalledUploadGivesWayToAnotherRequest(t *testing.T) {
 	node := smallNode(t)
 	stalled := dialHTTP(t, node)
-	_, err := fmt.Fprintf(stalled, "POST /api/definitions HTTP/1.1\r\nHost: node\r\nAuthorization: Basic %s\r\nContent-Length: %d\r\n\r\n{",
+	_, err := fmt.Fprintf(stalled, "POST /api/definitions HTTP/1.1\r\nHost: localhost\r\nAuthorization: Basic %s\r\nContent-Length: %d\r\n\r\n{",
 		base64.StdEncoding.EncodeToString([]byte("guest:guest")), 3<<20)
 	must(t, err)
 	awaitInFlight(t, node, "http_requests")
