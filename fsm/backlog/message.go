@@ -11,6 +11,18 @@ type Ref struct {
 	Offset, Size uint32
 }
 
+// Part returns the reference to size bytes from an offset within r.
+func (r Ref) Part(offset, size int) Ref {
+	return Ref{Index: r.Index, Offset: r.Offset + uint32(offset), Size: uint32(size)}
+}
+
+// Code codes the reference.
+func (r *Ref) Code(c *codec.Coder) {
+	codec.Int(c, &r.Index)
+	codec.Int(c, &r.Offset)
+	codec.Int(c, &r.Size)
+}
+
 // Marks holds how often a delivery of a message has come back, and a flag.
 type Marks uint32
 
@@ -33,6 +45,9 @@ type Slot struct {
 	BodySize uint32
 	Marks    Marks
 }
+
+// Head returns the reference to the message without its body, which is all that routing reads.
+func (s *Slot) Head() Ref { return s.Ref.Part(0, int(s.Ref.Size-s.BodySize)) }
 
 // Before orders slots by place.
 func (s Slot) Before(other Slot) bool { return s.Place < other.Place }
@@ -82,6 +97,18 @@ func (t *Totals) Subtract(s *Slot) {
 	t.Messages--
 	t.BodyBytes -= int64(s.BodySize)
 	t.StoredBytes -= int64(s.Ref.Size)
+}
+
+// Include counts other messages in.
+func (t *Totals) Include(other Totals) {
+	t.Messages += other.Messages
+	t.BodyBytes += other.BodyBytes
+	t.StoredBytes += other.StoredBytes
+}
+
+// Exclude counts other messages out.
+func (t *Totals) Exclude(other Totals) {
+	t.Include(Totals{-other.Messages, -other.BodyBytes, -other.StoredBytes})
 }
 
 // Code codes the totals.

@@ -33,11 +33,12 @@ func NextPriority(place uint64) (uint64, bool) {
 type Ready struct {
 	Totals Totals
 	slots  sorted.List[Slot]
-	extras *extras // Nil until a message needs more than a slot.
+	extras *extras // Nil unless a message needs more than a slot.
 }
 
 type extras struct {
 	histories sorted.List[history]
+	distinct  historyPool
 	deadlines sorted.List[deadline]
 	expiries  sorted.List[expiry]
 }
@@ -77,13 +78,16 @@ func (r *Ready) Add(m *Message) {
 		r.extras = new(extras)
 	}
 	if m.History != nil {
-		r.extras.histories.Insert(history{m.Place, m.History})
+		r.extras.histories.Insert(history{m.Place, r.extras.distinct.add(m.History)})
 	}
 	if m.Deadline != 0 {
 		r.extras.deadlines.Insert(deadline{m.Place, m.Deadline})
 		r.extras.expiries.Insert(expiry{m.Place, m.Deadline})
 	}
 }
+
+// First returns the first message, of which there must be one.
+func (r *Ready) First() Message { return r.complete(*r.slots.First()) }
 
 // PopFirst removes the first message, of which there must be one.
 func (r *Ready) PopFirst() Message {
@@ -107,11 +111,16 @@ func (r *Ready) removed(m *Message) {
 	if r.extras == nil {
 		return
 	}
-	h, _ := r.extras.histories.Remove(history{place: m.Place})
-	m.History = h.history
+	if h, ok := r.extras.histories.Remove(history{place: m.Place}); ok {
+		m.History = h.history
+		r.extras.distinct.remove(h.history)
+	}
 	if d, ok := r.extras.deadlines.Remove(deadline{place: m.Place}); ok {
 		m.Deadline = d.time
 		r.extras.expiries.Remove(expiry(d))
+	}
+	if r.extras.histories.Len()+r.extras.deadlines.Len() == 0 {
+		r.extras = nil
 	}
 }
 
@@ -168,7 +177,7 @@ func (r *Ready) Code(c *codec.Coder, refs *Refs) {
 	}
 	r.Totals.Code(c)
 	Note(refs, codec.List(c, &r.slots, codeSlot), slotRef)
-	if !c.Flag(r.extras != nil && r.extras.histories.Len()+r.extras.deadlines.Len() > 0) {
+	if !c.Flag(r.extras != nil) {
 		return
 	}
 	if c.Reading() {
@@ -176,7 +185,9 @@ func (r *Ready) Code(c *codec.Coder, refs *Refs) {
 	}
 	codec.List(c, &r.extras.histories, func(c *codec.Coder, h, last *history) {
 		codec.Delta(c, &h.place, &last.place)
-		death.Code(c, &h.history, &last.history)
+		if death.Code(c, &h.history, &last.history); c.Reading() && h.history != nil {
+			h.history = r.extras.distinct.add(h.history)
+		}
 	})
 	codec.List(c, &r.extras.deadlines, codeDeadline)
 	codec.List(c, &r.extras.expiries, func(c *codec.Coder, e *expiry, last *deadline) {

@@ -2,14 +2,19 @@ package backlog
 
 import (
 	"iter"
+	"slices"
 
 	"warren/fsm/sorted"
 )
 
 // Refs gathers the references that a snapshot holds, without copying them.
 type Refs struct {
-	lists []func(yield func(Ref) bool) bool
+	lists  []func(yield func(Ref) bool) bool
+	single []Ref
 }
+
+// Add adds one reference.
+func (r *Refs) Add(ref Ref) { r.single = append(r.single, ref) }
 
 // Note adds the reference of each item in a list.
 func Note[T any](refs *Refs, items sorted.Frozen[T], ref func(T) Ref) {
@@ -34,6 +39,7 @@ func (r *Refs) All() iter.Seq[Ref] {
 				return
 			}
 		}
+		slices.Values(r.single)(yield)
 	}
 }
 

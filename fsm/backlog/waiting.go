@@ -11,6 +11,8 @@ type Waiting struct {
 	Totals Totals
 	plain  sorted.List[Slot] // Those that need no more than a slot, whose place is their time.
 	others sorted.List[waiter]
+
+	histories int64 // Their memory.
 }
 
 type waiter struct {
@@ -25,6 +27,7 @@ func (w *Waiting) Add(m Message, due int64) {
 	w.Totals.Add(&m.Slot)
 	if m.Place != 0 || m.Deadline != 0 || m.History != nil {
 		w.others.Insert(waiter{due, m})
+		w.histories += m.History.Memory()
 		return
 	}
 	m.Place = uint64(due)
@@ -48,6 +51,7 @@ func (w *Waiting) PopFirst() Message {
 	var m Message
 	if w.others.Len() > 0 && w.others.First().due == w.NextDue() {
 		m = w.others.PopFirst().Message
+		w.histories -= m.History.Memory()
 	} else {
 		m.Slot = w.plain.PopFirst()
 		m.Place = 0
@@ -60,9 +64,11 @@ func (w *Waiting) PopFirst() Message {
 func (w *Waiting) Code(c *codec.Coder, refs *Refs) {
 	w.Totals.Code(c)
 	Note(refs, codec.List(c, &w.plain, codeSlot), slotRef)
-	others := codec.List(c, &w.others, func(c *codec.Coder, w, last *waiter) {
-		codec.Delta(c, &w.due, &last.due)
-		w.Code(c, &last.Message)
+	others := codec.List(c, &w.others, func(c *codec.Coder, item, last *waiter) {
+		codec.Delta(c, &item.due, &last.due)
+		if item.Code(c, &last.Message); c.Reading() {
+			w.histories += item.History.Memory()
+		}
 	})
 	Note(refs, others, func(w waiter) Ref { return w.Ref })
 }

@@ -56,6 +56,11 @@ const (
 	Alarm
 	// Admin carries an adminpb.Command: Handle is a request.
 	Admin
+	// Resources carries a commandpb.Resources. From format 2.
+	Resources
+	// Abandon has no payload: Handle is a connection whose client is gone. If its commands wait for
+	// room, all but the closes are dropped. From format 2.
+	Abandon
 
 	firstUnknownOp
 )
@@ -153,6 +158,16 @@ func Next(src []byte) (c Command, rest []byte, err error) {
 	}
 	rest = src[headerSize+n:]
 	return Command{Op(src[0]), Flags(src[1]), Handle(handle), rest[:size:size]}, rest[size:], nil
+}
+
+// Head decodes a command of which src lacks the end, and returns as much of the payload as is there.
+func Head(src []byte) (Command, error) {
+	if len(src) > headerSize {
+		if handle, n := binary.Uvarint(src[headerSize:]); n > 0 {
+			return Command{Op(src[0]), Flags(src[1]), Handle(handle), src[headerSize+n:]}, nil
+		}
+	}
+	return Command{}, ErrMalformed
 }
 
 // Prefix returns the whole commands at the start of src, up to the first that reaches size bytes.

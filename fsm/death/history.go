@@ -19,6 +19,10 @@ const (
 	Expired       Reason = "expired"
 	MaxLength     Reason = "maxlen"
 	DeliveryLimit Reason = "delivery_limit"
+	// Oversized is for properties that no frame of its consumer's connection can hold.
+	Oversized Reason = "frame_max"
+	// Unroutable is for a delayed message that matches no binding. It leaves no record.
+	Unroutable Reason = "unroutable"
 )
 
 // Route replaces the exchange or the routing keys that a message was published with.
@@ -45,6 +49,7 @@ type History struct {
 	came    Route    // To the queue of the latest death.
 	route   Route    // Since then.
 	copies  int      // See Copies.
+	memory  int64
 }
 
 // Event is one death.
@@ -82,7 +87,7 @@ func (h *History) After(e Event) *History {
 	if e.Onward.HasKey {
 		next.route.Key, next.route.HasKey = e.Onward.Key, true
 	}
-	return next
+	return next.measured()
 }
 
 // Redriven returns the history of a message that is sent back: it has the exchange and key that
@@ -95,7 +100,7 @@ func (h *History) Redriven() *History {
 	for i := range next.records {
 		next.records[i].redriven = true
 	}
-	return next
+	return next.measured()
 }
 
 // Copies returns the product of the fan-outs that the message has been through as a dead letter,
@@ -129,15 +134,10 @@ func (h *History) Cycles(queue string) bool {
 	return false
 }
 
-func (h *History) equal(other *History) bool {
-	return h == other || h != nil && other != nil &&
-		h.came == other.came && h.route == other.route && h.copies == other.copies && slices.Equal(h.records, other.records)
-}
-
 // Code codes one history of a series, in which it shares the last if they are equal.
 func Code(c *codec.Coder, h, last **History) {
 	switch {
-	case c.Flag((*h).equal(*last)):
+	case c.Flag(Compare(*h, *last) == 0):
 		*h = *last
 	case c.Flag(*h != nil):
 		if c.Reading() {
@@ -161,6 +161,9 @@ func (h *History) code(c *codec.Coder) {
 	})
 	if len(h.records) == 0 {
 		c.Fail(codec.ErrCorrupt)
+	}
+	if c.Reading() {
+		h.measured()
 	}
 }
 
