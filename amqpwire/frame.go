@@ -69,6 +69,9 @@ func AppendContent(dst []byte, channel uint16, frameMax int, properties, body []
 	return dst
 }
 
+// ContentHeaderOverhead is what a content header frame takes beside its properties.
+const ContentHeaderOverhead = FrameOverhead + 2 + 2 + 8
+
 // AppendContentHeader appends the first frame of [AppendContent].
 func AppendContentHeader(dst []byte, channel uint16, properties []byte, bodySize int) []byte {
 	dst, start := openFrame(dst, FrameHeader, channel)

@@ -20,6 +20,14 @@ const (
 	unseen           // It never left the node.
 )
 
+// cost is the effort of ending one delivery.
+func (o outcome) cost() int {
+	if o == acked {
+		return 1
+	}
+	return 1 + searchCost
+}
+
 // outstanding is a delivery that is not settled.
 type outstanding struct {
 	tag uint64
@@ -34,6 +42,7 @@ func (d outstanding) Before(other outstanding) bool { return d.tag < other.tag }
 
 func (d *outstanding) countIn(ch *channel) {
 	d.queue.unacked.Add(&d.Slot)
+	ch.vhost.account.deliveries += d.memory()
 	if d.consumer != nil && !d.autoAck {
 		d.consumer.unacked++
 		ch.prefetched++
@@ -80,19 +89,27 @@ func (m *Machine) acknowledge(ch *channel, id amqpwire.MethodID, payload []byte)
 	case err != nil:
 		return err
 	case s.multiple && s.tag == 0:
-		if _, ok := ch.unackedAfter(ch.uncommitted.through); !ok {
-			return nil
+		s.tag = m.lastKnownTag(ch)
+		if d, ok := ch.unackedAfter(ch.uncommitted.through); !ok || d.tag > s.tag {
+			return m.settled(ch, true)
 		}
-		s.tag = ch.lastTag
 	case !ch.holds(s.tag) || ch.uncommitted.covers(s.tag):
 		return amqpwire.Errorf(amqpwire.PreconditionFailed, "unknown delivery tag %d", s.tag)
 	}
 	if ch.mode == transactional {
 		ch.uncommitted.add(s)
-	} else {
-		m.carryOut(ch, s)
+		return nil
 	}
-	return nil
+	return m.settled(ch, m.carryOut(ch, s))
+}
+
+// lastKnownTag is how far a command that speaks of all deliveries reaches. One that has waited must
+// not cover those made since.
+func (m *Machine) lastKnownTag(ch *channel) uint64 {
+	if m.replayed != nil {
+		return ch.heardAt
+	}
+	return ch.lastTag
 }
 
 // holds reports whether a delivery is unacknowledged.
@@ -108,32 +125,49 @@ func (ch *channel) unackedAfter(tag uint64) (outstanding, bool) {
 	return ch.unacked.Seek(outstanding{tag: tag + 1})
 }
 
-// carryOut ends the deliveries of a settlement that acknowledge has checked.
-func (m *Machine) carryOut(ch *channel, s settlement) {
+// carryOut ends the deliveries of a settlement that acknowledge has checked, and reports whether it
+// has finished. The one that it names goes last, so the check holds again if it has not.
+func (m *Machine) carryOut(ch *channel, s settlement) bool {
 	if s.outcome != acked {
-		m.budget.earn(Ref{})
+		m.effort.earn(Ref{})
 	}
 	if !s.multiple && ch.unacked.First().tag != s.tag {
 		d, _ := ch.unacked.Remove(outstanding{tag: s.tag})
+		m.effort.steps -= searchCost
 		m.conclude(ch, &d, s.outcome)
-		return
+		return true
 	}
 	for ch.unacked.Len() > 0 && ch.unacked.First().tag <= s.tag {
+		if !m.effort.spend(s.outcome.cost()) {
+			return false
+		}
 		m.conclude(ch, ch.unacked.First(), s.outcome)
 		ch.unacked.DropFirst()
 	}
+	return true
 }
 
 // recover requeues the deliveries that the open transaction, if any, has not settled.
-func (m *Machine) recover(ch *channel) {
-	for d, ok := ch.unackedAfter(ch.uncommitted.through); ok; d, ok = ch.unackedAfter(d.tag) {
+func (m *Machine) recover(ch *channel) error {
+	last := m.lastKnownTag(ch)
+	for d, ok := ch.unackedAfter(ch.uncommitted.through); ok && d.tag <= last; d, ok = ch.unackedAfter(d.tag) {
+		if !m.effort.spend(returned.cost() + searchCost) {
+			return m.settled(ch, false)
+		}
 		if !ch.uncommitted.covers(d.tag) {
 			ch.unacked.Remove(d)
 			m.conclude(ch, &d, returned)
 		}
+		ch.passOver(d.tag)
 	}
+	ch.passOver(last)
+	return m.settled(ch, true)
+}
+
+// passOver spares the next recover the deliveries that a transaction has settled, up to a tag.
+func (ch *channel) passOver(tag uint64) {
 	if ch.mode == transactional {
-		ch.uncommitted.through = ch.lastTag // The next recover need not pass the rest again.
+		ch.uncommitted.through = max(ch.uncommitted.through, tag)
 	}
 }
 
@@ -150,6 +184,7 @@ func (m *Machine) markWritten(ch *channel, tag uint64) {
 func (m *Machine) conclude(ch *channel, d *outstanding, o outcome) {
 	q := d.queue
 	q.unacked.Subtract(&d.Slot)
+	m.account.deliveries -= d.memory()
 	if d.timeoutAt != 0 {
 		ch.timeouts.Remove(ackTimeout{due: d.timeoutAt, tag: d.tag})
 	}
@@ -168,8 +203,11 @@ func (m *Machine) conclude(ch *channel, d *outstanding, o outcome) {
 		m.count(Acked, ch, q)
 	}
 	switch {
-	case o == acked || q.deleted:
-		m.liveBytes -= int64(d.Ref.Size)
+	case q.deleted:
+		m.discard(ch.vhost, &d.Slot)
+		m.reckon(q)
+	case o == acked:
+		m.discard(ch.vhost, &d.Slot)
 	case o == rejected:
 		m.die(q, d.Message, death.Rejected)
 	default:
@@ -188,7 +226,8 @@ func (m *Machine) requeue(q *queue, message backlog.Message, o outcome) {
 		}
 	}
 	m.touch(q)
-	if waits := o == failed && s.Retry.AfterFailure || o == returned && s.Retry.AfterReturn; !waits {
+	// A message takes more memory while it waits. Waiting for that could keep the queue from draining.
+	if waits := o == failed && s.Retry.AfterFailure || o == returned && s.Retry.AfterReturn; !waits || m.backlog() > m.moveRoom() {
 		q.ready.Add(&message)
 		return
 	}
@@ -222,9 +261,18 @@ func (m *Machine) startTimeout(ch *channel, d *outstanding) {
 	}
 }
 
-// wake closes a channel whose consumer is overdue. It takes the messages back at once, since a
-// client that is stuck may not answer the close either.
 func (ch *channel) wake(m *Machine) {
+	if ch.closing {
+		m.releaseChannel(ch)
+		return
+	}
+	m.makeRoom(ch)
+	m.checkTimeout(ch)
+}
+
+// checkTimeout closes a channel whose consumer is overdue. It takes the messages back at once,
+// since a client that is stuck may not answer the close either.
+func (m *Machine) checkTimeout(ch *channel) {
 	if ch.timeouts.Len() == 0 {
 		return
 	}

@@ -8,45 +8,67 @@ import (
 	"warren/amqpwire"
 	"warren/fsm/access"
 	"warren/fsm/arguments"
-	"warren/fsm/policy"
 	"warren/fsm/refusal"
 	"warren/proto/adminpb"
 )
 
-// put creates or replaces all of d or, if an entry is refused, nothing.
-func (m *Machine) put(d *adminpb.Definitions) error {
-	rules, err := m.access.Put(d, m.features)
+// planPut adds definitions to a change, or refuses them.
+func (m *Machine) planPut(c *change, d *adminpb.Definitions) error {
+	rules, err := c.rules.Put(d, m.features)
 	if err != nil {
 		return err
 	}
-	p := plan{machine: m, rules: rules, drafts: map[string]*draft{}}
-	if err := p.addAll(d); err != nil {
+	p := plan{machine: m, change: c, standIns: map[string]*vhost{}}
+	memory := rules.Memory() - c.rules.Memory()
+	c.rules, c.recheck = rules, c.recheck || rules != c.rules
+	c.notePermissions(d.GetPermissions())
+	for _, v := range d.GetVhosts() {
+		if m.vhosts.Get(v.Name) == nil {
+			c.newVHosts.Append(planned[struct{}]{name: v.Name})
+			memory += newVHostMemory(v.Name)
+		}
+	}
+	if err := p.promiseRules(memory); err != nil {
 		return err
 	}
-	for _, v := range d.GetVhosts() {
-		m.createVHost(v.Name)
-	}
-	for _, name := range slices.Sorted(maps.Keys(p.drafts)) {
-		p.drafts[name].carryOut(m, m.vhosts.Get(name))
-	}
-	m.setAccess(rules, d.GetPermissions())
-	return nil
+	return p.addAll(d)
 }
 
-// plan checks definitions against the machine and each other, and changes nothing.
+// plan checks definitions against the machine and each other, and changes nothing but a change.
 type plan struct {
 	machine *Machine
-	rules   *access.State // As they will be.
-	drafts  map[string]*draft
+	*change
+	standIns map[string]*vhost
 }
 
-// draft is what a plan adds to one virtual host.
-type draft struct {
-	current   *vhost // Empty if the virtual host is new.
-	policies  *policy.Set
-	exchanges map[string]*exchangeSpec
-	queues    map[string]*queueSpec
-	bindings  []bindingSpec
+// site is where an entry goes.
+type site struct {
+	*draft
+	current *vhost // If the virtual host is new, a stand-in that has the built-in exchanges.
+}
+
+// promise keeps memory for something that the change will declare.
+func (p *plan) promise(memory int64) error {
+	err := p.machine.roomToDeclare(memory)
+	p.promised += memory
+	p.machine.account.topology += memory
+	return err
+}
+
+// promiseRules is promise for users and policies, which an operator may need in order to drain.
+func (p *plan) promiseRules(memory int64) error {
+	if memory <= 0 {
+		return nil
+	}
+	const little = 64 << 10
+	m := p.machine
+	err := m.roomUpTo(memory, clientLevel, connectLevel)
+	if p.promised+memory <= little && m.standing() <= publishLevel*m.budget.percent {
+		err = nil
+	}
+	p.promised += memory
+	m.account.topology += memory
+	return err
 }
 
 func (p *plan) addAll(d *adminpb.Definitions) error {
@@ -77,46 +99,54 @@ func (p *plan) addAll(d *adminpb.Definitions) error {
 	return nil
 }
 
-func (p *plan) draft(name string) (*draft, error) {
-	if err := p.rules.RequireVHost(name); err != nil || p.drafts[name] != nil {
-		return p.drafts[name], err
+func (p *plan) site(name string) (site, error) {
+	if err := p.rules.RequireVHost(name); err != nil {
+		return site{}, err
 	}
-	d := &draft{current: p.machine.vhosts.Get(name), exchanges: map[string]*exchangeSpec{}, queues: map[string]*queueSpec{}}
-	if d.current == nil {
-		d.current = new(Machine).createVHost(name) // A stand-in that has the built-in exchanges.
+	current := cmp.Or(p.machine.vhosts.Get(name), p.standIns[name])
+	if current == nil {
+		current = new(Machine).createVHost(name)
+		p.standIns[name] = current
 	}
-	d.policies, p.drafts[name] = d.current.policies, d
-	return d, nil
+	return site{p.machine.draftOf(p.change, name), current}, nil
 }
 
-// open returns the draft of an entry's virtual host, and its arguments.
-func (p *plan) open(vhost string, encodedArgs []byte) (*draft, amqpwire.Table, error) {
-	d, err := p.draft(vhost)
+// open returns the site of an entry, and its arguments.
+func (p *plan) open(vhost string, encodedArgs []byte) (site, amqpwire.Table, error) {
+	d, err := p.site(vhost)
 	args, argsErr := amqpwire.RawTable(encodedArgs).Decode()
-	return d, args, cmp.Or(err, argsErr)
+	return d, nilIfEmpty(args), cmp.Or(err, argsErr)
 }
 
 func (p *plan) addPolicies(vhost string, policies []*adminpb.Policy) error {
-	d, err := p.draft(vhost)
+	d, err := p.site(vhost)
 	if err != nil {
 		return refusal.In(err, "policy '%s' in vhost '%s'", policies[0].Name, vhost)
 	}
-	d.policies, err = d.policies.With(policies...)
-	return err
+	before := d.policies.Memory()
+	if d.policies, err = d.policies.With(policies...); err != nil {
+		return err
+	}
+	for _, entry := range policies {
+		d.edit(entry)
+	}
+	return p.promiseRules(d.policies.Memory() - before)
 }
 
-func (d *draft) exchange(name string) *exchangeSpec {
+func (d site) exchange(name string) *exchangeSpec {
 	if x := d.current.exchanges.Get(name); x != nil {
 		return &x.exchangeSpec
 	}
-	return d.exchanges[name]
+	found, _ := d.exchanges.Find(planned[exchangeSpec]{key: name})
+	return found.spec
 }
 
-func (d *draft) queue(name string) *queueSpec {
+func (d site) queue(name string) *queueSpec {
 	if q := d.current.queues.Get(name); q != nil {
 		return &q.queueSpec
 	}
-	return d.queues[name]
+	found, _ := d.queues.Find(planned[queueSpec]{key: name})
+	return found.spec
 }
 
 func (p *plan) addExchange(x *adminpb.Exchange) error {
@@ -129,8 +159,8 @@ func (p *plan) addExchange(x *adminpb.Exchange) error {
 	if err := d.current.checkExchange(spec, existing); err != nil || existing != nil {
 		return err
 	}
-	d.exchanges[x.Name] = &spec
-	return cmp.Or(exchangeLimit.check(d.current.exchanges.Len()+len(d.exchanges)-1), p.machine.checkMemory())
+	d.exchanges.Insert(planned[exchangeSpec]{key: x.Name, spec: &spec})
+	return cmp.Or(exchangeLimit.check(d.current.exchanges.Len()+d.exchanges.Len()-1), p.promise(spec.memory()))
 }
 
 func (p *plan) addQueue(q *adminpb.Queue) error {
@@ -148,8 +178,8 @@ func (p *plan) addQueue(q *adminpb.Queue) error {
 		return err
 	}
 	spec.args = args // They read back as written.
-	d.queues[q.Name] = &spec
-	return cmp.Or(d.current.checkQueueLimit(p.rules, q.Name, len(d.queues)-1), p.machine.checkMemory())
+	d.queues.Insert(planned[queueSpec]{key: q.Name, spec: &spec})
+	return cmp.Or(d.current.checkQueueLimit(p.rules, q.Name, d.queues.Len()-1), p.promise(spec.memory()))
 }
 
 func (p *plan) addBinding(b *adminpb.Binding) error {
@@ -171,20 +201,7 @@ func (p *plan) addBinding(b *adminpb.Binding) error {
 	if current, err := v.resolve(spec); err == nil && current.exists() {
 		return nil
 	}
-	d.bindings = append(d.bindings, spec)
-	return cmp.Or(settings.CheckBinding(spec.key, spec.args), bindingLimit.check(v.bindings+len(d.bindings)-1), p.machine.checkMemory())
-}
-
-func (d *draft) carryOut(m *Machine, v *vhost) {
-	m.setPolicies(v, d.policies)
-	for _, name := range slices.Sorted(maps.Keys(d.exchanges)) {
-		m.createExchange(v, *d.exchanges[name])
-	}
-	for _, name := range slices.Sorted(maps.Keys(d.queues)) {
-		m.createQueue(v, *d.queues[name])
-	}
-	for _, spec := range d.bindings {
-		b, _ := v.resolve(spec) // The plan has found both ends.
-		b.add()
-	}
+	d.bindings.Append(planned[bindingSpec]{spec: &spec})
+	memory := bindingMemoryOf(settings.Routing, spec.key, string(b.Arguments), args)
+	return cmp.Or(settings.CheckBinding(spec.key, spec.args), bindingLimit.check(v.bindings+d.bindings.Len()-1), p.promise(memory+arguments.Memory(args)))
 }

@@ -26,25 +26,31 @@ func (m *Machine) Apply(at Meta, proposal []byte, out []Effect) ([]Effect, error
 	if errors.Is(err, command.ErrNewerFormat) {
 		return out, err
 	}
-	m.at, m.out, m.heldBack = at, out, false
+	m.out, m.heldBack = out, false
 	m.now, m.wall = max(m.now, at.Time, 1), at.Wall // From 1, since a deadline of 0 is none.
+	if m.features.Budget {
+		m.budget.written += int64(len(proposal))
+	}
 
-	m.budget = fullBudget
+	m.renewEffort()
 	m.runTimers()
-	m.budget = fullBudget
+	m.renewEffort()
 	switch {
 	case err != nil:
 	case p.Control != nil:
 		m.control(p.Control)
 		m.settle()
 	default:
-		m.batch(p, at.Offset+uint32(len(proposal)))
+		whole := Ref{Index: at.Index, Offset: at.Offset}
+		m.batch(p, whole.Part(len(proposal)-len(p.Commands), len(p.Commands)))
 	}
 	if m.heldBack { // The proposal may have removed the cause.
 		m.heldBack = false
 		m.settle()
 	}
 	m.flushConfirms()
+	m.reviewFullness()
+	m.shedScratch()
 
 	out, m.out = m.out, nil
 	return out, m.err
@@ -54,63 +60,85 @@ func (m *Machine) Apply(at Meta, proposal []byte, out []Effect) ([]Effect, error
 // other node. Its own node proposes it again, and it goes on from there.
 var batchEnqueues uint64 = 1 << 17
 
-// batch applies the commands of a proposal, which ends at an offset in its entry.
-func (m *Machine) batch(p command.Proposal, end uint32) {
-	e := m.epochs.Get(p.Epoch)
+// batch applies the commands of a proposal, which are stored at a place.
+func (m *Machine) batch(p command.Proposal, place Ref) {
+	e := m.liveEpoch(p.Epoch)
 	if e == nil || p.Sequence != e.Sequence+1 {
 		return // Sent again after a doubt, or by a node that has been given up.
 	}
 	limit := m.enqueues + batchEnqueues
 	for rest := p.Commands[min(e.Partial, uint64(len(p.Commands))):]; len(rest) > 0 && m.err == nil; {
-		if m.enqueues >= limit {
-			e.Partial = uint64(len(p.Commands) - len(rest))
+		start := len(p.Commands) - len(rest)
+		if m.enqueues >= limit || m.effort.steps <= 0 {
+			e.Partial = uint64(start)
 			return
 		}
 		c, after, err := command.Next(rest)
 		if err != nil {
 			break
 		}
-		rest = after
-		m.command(e, &c, end-uint32(len(rest)))
+		m.effort.steps += commandCost
+		m.take(e, &c, place.Part(start, len(rest)-len(after)))
 		m.settle()
+		m.effort.steps = min(m.effort.steps, m.mostSteps())
+		rest = after
 	}
 	e.Sequence, e.Partial = e.Sequence+1, 0
 }
 
-// command applies a command whose payload ends at an offset in the entry.
-func (m *Machine) command(e *epoch, c *command.Command, end uint32) {
+// take applies a command, or puts it in its client's inbox if it or an earlier one must wait.
+func (m *Machine) take(e *epoch, c *command.Command, place Ref) {
 	if err := c.CheckKnown(); err != nil {
 		m.stop(err)
 		return
 	}
+	if e.inboxes.Len() > 0 && m.queueUp(e, c, place) {
+		return
+	}
+	if wait := m.command(e, c, payloadOf(place, len(c.Payload))); wait != nil {
+		m.postpone(e, c, place, wait)
+	}
+}
+
+// payloadOf returns the place of the payload that ends a command.
+func payloadOf(encoded Ref, size int) Ref { return encoded.Part(int(encoded.Size)-size, size) }
+
+// command applies a command whose payload is stored at a place, or returns why it must wait:
+// errUnfinished, errHeld or a *Blockage.
+func (m *Machine) command(e *epoch, c *command.Command, payload Ref) (wait error) {
 	to := Address{e.Epoch, c.Handle}
 	switch c.Op {
 	case command.Publish, command.Method, command.Written, command.Transaction, command.FailChannel:
 		if ch := m.channel(e, to); ch != nil && !ch.failed {
-			m.channelCommand(ch, c, end)
+			return m.channelCommand(ch, c, payload)
 		}
 	case command.Barrier:
 		m.result(to, nil)
 	case command.OpenConnection:
 		m.openConnection(e, to, c.Payload)
 	case command.CloseConnection:
-		if conn := e.connections.Get(c.Handle); conn != nil {
-			m.closeConnection(conn)
+		if conn := e.connections.Get(c.Handle); conn != nil && !m.closeConnection(conn) {
+			return errUnfinished
 		}
 		m.emit(Effect{To: to, Kind: Closed})
+	case command.Abandon:
+		m.abandon(e, c.Handle)
 	case command.OpenChannel:
 		m.openChannel(e, to, c.Payload)
 	case command.CloseChannel:
-		if ch := m.channel(e, to); ch != nil {
-			written, _ := c.Number()
-			m.closeChannel(ch, written)
+		written, _ := c.Number()
+		if ch := m.channel(e, to); ch != nil && !m.closeChannel(ch, written) {
+			return errUnfinished
 		}
 		m.emit(Effect{To: to, Kind: Closed})
 	case command.Alarm:
 		e.Alarm = string(c.Payload)
+	case command.Resources:
+		m.noteResources(e, c.Payload)
 	case command.Admin:
-		m.admin(to, c.Payload)
+		m.request(to, payload)
 	}
+	return nil
 }
 
 func (m *Machine) channel(e *epoch, at Address) *channel {
@@ -120,26 +148,26 @@ func (m *Machine) channel(e *epoch, at Address) *channel {
 	return m.lastChannel
 }
 
-func (m *Machine) channelCommand(ch *channel, c *command.Command, end uint32) {
+func (m *Machine) channelCommand(ch *channel, c *command.Command, payload Ref) (wait error) {
+	var cause amqpwire.MethodID
+	var err error
 	switch c.Op {
 	case command.Publish:
-		if err := m.publish(ch, c, end); err != nil {
-			m.failChannel(ch, err, amqpwire.BasicPublishID)
-		}
+		cause, err = amqpwire.BasicPublishID, m.publish(ch, c, payload)
 	case command.Method:
-		if cause, err := m.method(ch, c); err != nil {
-			m.failChannel(ch, err, cause)
-		}
+		cause, err = m.method(ch, c)
 	case command.Transaction:
-		if cause, err := m.commit(ch, c.Payload, end); err != nil {
-			m.failChannel(ch, err, cause)
-		}
+		cause, err = m.commit(ch, c.Payload, payload)
 	case command.Written:
 		written, _ := c.Number()
 		m.markWritten(ch, written)
 	case command.FailChannel:
 		m.failAsTold(ch, c.Payload)
 	}
+	if err == nil {
+		return nil
+	}
+	return m.waitOrFail(ch, err, cause)
 }
 
 // settle does what a command has left to do. Deferring it keeps a chain of dead letters from
@@ -157,8 +185,12 @@ func (m *Machine) settle() {
 			ch := m.resumed[len(m.resumed)-1]
 			m.resumed = m.resumed[:len(m.resumed)-1]
 			m.resume(ch)
-		case m.dying.Len() > 0 && m.budget.letters > 0 && !m.heldBack:
-			m.forwardFirst()
+		case m.dying.Len() == 0:
+			return
+		case m.features.Budget:
+			m.forwardOrList(m.dying.PopFirst())
+		case m.effort.letters > 0 && !m.heldBack:
+			m.forwardOrHoldBack()
 		default:
 			return
 		}

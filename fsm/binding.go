@@ -91,7 +91,7 @@ func (m *Machine) bind(ch *channel, spec bindingSpec) error {
 	if b.exists() {
 		return nil
 	}
-	if err := cmp.Or(bindingLimit.check(ch.vhost.bindings), m.checkMemory()); err != nil {
+	if err := cmp.Or(bindingLimit.check(ch.vhost.bindings), m.roomToDeclare(b.memory())); err != nil {
 		return err
 	}
 	b.add()
@@ -110,6 +110,7 @@ func (m *Machine) unbind(ch *channel, spec bindingSpec) error {
 			}
 			b.remove()
 			m.autoDelete(b.source)
+			ch.vhost.wake(m)
 		}
 	}
 	return nil
@@ -124,6 +125,7 @@ func (b *binding) exists() bool {
 func (b *binding) add() {
 	if !b.exists() {
 		b.source.vhost.bindings++
+		b.source.vhost.account.topology += b.memory()
 		b.source.bindings.Insert(b)
 		b.source.table.Add(b)
 		b.inbound().Insert(b)
@@ -132,6 +134,7 @@ func (b *binding) add() {
 
 func (b *binding) remove() {
 	b.source.vhost.bindings--
+	b.source.vhost.account.topology -= b.memory()
 	b.source.bindings.Remove(b)
 	b.source.table.Remove(b)
 	b.inbound().Remove(b)
@@ -145,14 +148,7 @@ func (b *binding) inbound() *sorted.List[*binding] {
 	return &b.exchange.inbound
 }
 
-// removeBindings returns their sources.
-func removeBindings(bindings *sorted.List[*binding]) (sources []*exchange) {
-	for bindings.Len() > 0 {
-		b := *bindings.First()
-		b.remove()
-		if len(sources) == 0 || sources[len(sources)-1] != b.source {
-			sources = append(sources, b.source)
-		}
-	}
-	return sources
+// isRuined reports whether the binding is on its way out with one of its ends.
+func (b *binding) isRuined() bool {
+	return b.source.deleted || b.queue != nil && b.queue.deleted || b.exchange != nil && b.exchange.deleted
 }

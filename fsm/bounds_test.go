@@ -42,7 +42,7 @@ func TestATransactionMayEnqueueOnlySoMuch(t *testing.T) {
 
 func TestABatchThatIsCutShortGoesOnWhereItStopped(t *testing.T) {
 	s := newScript(t, 2)
-	s.runAll("a queue q; a queue full x-max-length=0 x-overflow=reject-publish; a bind amq.fanout q; a bind amq.fanout full; budget 4")
+	s.runAll("a queue q; a queue full x-max-length=0 x-overflow=reject-publish; a bind amq.fanout q; a bind amq.fanout full; effort 4")
 	c := s.channel("a")
 	info, _ := s.machine().Epoch(c.Epoch)
 	first := command.EncodeBatch(s.version(), c.Epoch, info.Sequence+1, publishes(c.Handle, parseLine("a publish amq.fanout - 1,2,3,4,5")))
@@ -71,7 +71,7 @@ func TestMessagesMovedInBulkEarnNoBudget(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newScript(t, 1)
-			s.runAll("budget 100; a queue q x-message-ttl=1000;" + strings.Replace(move, "$m", bodies(50), 1))
+			s.runAll("effort 100; a queue q x-message-ttl=1000;" + strings.Replace(move, "$m", bodies(50), 1))
 			first := s.ready("q")
 			if s.run("wait 0"); first == 0 || first > 10 || s.ready("q") != 50 {
 				t.Fatalf("%d messages moved at once, and %d in all", first, s.ready("q"))

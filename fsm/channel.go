@@ -1,6 +1,8 @@
 package fsm
 
 import (
+	"cmp"
+
 	"warren/amqpwire"
 	"warren/fsm/access"
 	"warren/fsm/command"
@@ -25,6 +27,8 @@ type channel struct {
 	number     uint32
 	mode       mode
 	failed     bool
+	closing    bool  // Its consumers and deliveries are going. Then written is the last that the client may have seen.
+	headRoom   int64 // The most that a message's properties may take in a frame.
 
 	prefetch       uint16 // For each consumer that starts.
 	globalPrefetch uint16
@@ -42,11 +46,25 @@ type channel struct {
 	timeouts         sorted.List[ackTimeout]
 	wakeup
 
+	// Of commands that have had to wait.
+	heardAt  uint64  // What lastTag was when the latest came.
+	settling bool    // One is half way through the deliveries, and holds the queues that it has reached.
+	cursor   string  // The tag of the consumer that one has got to.
+	fanOut   *fanOut // What is left of a publish.
+
 	counters     Counters
 	lastExchange *exchange
 }
 
 func (ch *channel) Before(other *channel) bool { return ch.address.Handle < other.address.Handle }
+
+// client returns the handle under which the channel's commands keep their order.
+func (ch *channel) client() command.Handle {
+	if ch.connection == nil {
+		return ch.address.Handle
+	}
+	return ch.connection.address.Handle
+}
 
 func (m *Machine) openChannel(e *epoch, to Address, payload []byte) {
 	info := new(commandpb.Channel)
@@ -68,6 +86,7 @@ func (m *Machine) openChannel(e *epoch, to Address, payload []byte) {
 		m.fail(to, err, amqpwire.ChannelOpenID)
 		return
 	}
+	m.effort.steps -= objectCost
 	m.addChannel(ch)
 	m.reply(to, &amqpwire.ChannelOpenOk{})
 }
@@ -77,11 +96,13 @@ func (m *Machine) admitChannel(e *epoch, user string) error {
 		return amqpwire.Errorf(amqpwire.NotAllowed,
 			"number of channels opened for user '%s' has reached the maximum allowed user limit of (%d)", user, limit)
 	}
-	return channelLimit.check(e.channels.Len())
+	return cmp.Or(channelLimit.check(e.channels.Len()), m.roomToDrain(channelMemory))
 }
 
 func (m *Machine) addChannel(ch *channel) {
 	ch.epoch.channels.Put(ch.address.Handle, ch)
+	m.account.clients += channelMemory
+	ch.headRoom = headRoom(ch.connection)
 	if ch.connection != nil {
 		ch.connection.channels.Insert(ch)
 		m.use(ch.connection.info.GetUser(), 0, 1)
@@ -99,32 +120,36 @@ func (ch *channel) selectMode(selected mode) error {
 	return nil
 }
 
-func (m *Machine) qos(ch *channel, r *amqpwire.BasicQos) {
+func (m *Machine) qos(ch *channel, r *amqpwire.BasicQos) error {
 	defer m.makeRoom(ch)
 	if r.Global {
 		ch.globalPrefetch = r.PrefetchCount
-		return
+		return nil
 	}
 	ch.prefetch, ch.globalPrefetch = r.PrefetchCount, 0 // RabbitMQ too lifts the channel's limit.
 	if ch.connection == nil || !ch.connection.info.GetLiveQos() {
-		return
+		return nil
 	}
-	for c := range ch.consumers.All() {
+	return finished(walk(&ch.consumers, &ch.cursor, (*consumer).key, func(c *consumer) bool {
+		if !m.effort.spend(2 * searchCost) {
+			return false
+		}
 		if c.prefetch = r.PrefetchCount; !c.hasCredit() {
 			c.leaveLine()
 		}
 		m.lineUp(c)
-	}
+		return true
+	}))
 }
 
-// hasRoom reports whether the channel may be given a further delivery.
+// hasRoom reports whether the channel's own limits allow a further delivery.
 func (ch *channel) hasRoom(autoAck bool) bool {
-	return ch.lastTag-ch.written < command.DeliveryWindow &&
+	return ch.lastTag-ch.written < command.DeliveryWindow && !ch.failed && !ch.epoch.ended &&
 		(autoAck || ch.globalPrefetch == 0 || ch.prefetched < int(ch.globalPrefetch))
 }
 
 func (m *Machine) failChannel(ch *channel, err error, cause amqpwire.MethodID) {
-	ch.halt()
+	m.halt(ch)
 	m.fail(ch.address, err, cause)
 }
 
@@ -137,46 +162,80 @@ func (m *Machine) failAsTold(ch *channel, payload []byte) {
 
 // halt stops deliveries. The consumers stay until the close, so that the next single active
 // consumer does not start before this channel's messages are back in their places.
-func (ch *channel) halt() {
+func (m *Machine) halt(ch *channel) {
 	ch.failed = true
 	for c := range ch.consumers.All() {
+		if !m.effort.spend(searchCost) {
+			return // The rest step aside when their turn comes.
+		}
 		c.leaveLine()
 	}
 }
 
-// closeChannel closes a channel whose node has written the deliveries up to a tag.
-func (m *Machine) closeChannel(ch *channel, written uint64) {
-	ch.halt()
-	m.markWritten(ch, written)
-	m.releaseChannel(ch, ch.written)
+// closeChannel closes a channel whose node has written the deliveries up to a tag. It reports
+// whether it has finished.
+func (m *Machine) closeChannel(ch *channel, written uint64) bool {
+	if !ch.closing {
+		m.halt(ch)
+		m.markWritten(ch, written)
+	}
+	return m.releaseChannel(ch)
 }
 
-// loseChannel closes a channel of which any delivery may or may not have reached the client.
-func (m *Machine) loseChannel(ch *channel) {
-	ch.halt()
-	m.releaseChannel(ch, ch.lastTag)
+// loseChannel is closeChannel if any delivery may or may not have reached the client.
+func (m *Machine) loseChannel(ch *channel) bool {
+	if !ch.closing {
+		m.halt(ch)
+		ch.written = ch.lastTag
+	}
+	return m.releaseChannel(ch)
 }
 
-func (m *Machine) releaseChannel(ch *channel, seen uint64) {
-	for _, c := range ch.consumers.Values() {
+func (m *Machine) releaseChannel(ch *channel) bool {
+	ch.closing = true
+	if !m.emptyChannel(ch) || !m.effort.spend(objectCost) {
+		m.holdTouched(ch)
+		m.schedule(ch, m.now)
+		return false
+	}
+	m.unschedule(ch)
+	ch.epoch.channels.Delete(ch.address.Handle)
+	m.account.clients -= channelMemory
+	if ch.connection != nil {
+		ch.connection.channels.Remove(ch)
+		m.use(ch.connection.info.GetUser(), 0, -1)
+	}
+	m.lastChannel = nil
+	return true
+}
+
+// emptyChannel first completes a publish or commit that has begun, since each is all or nothing.
+func (m *Machine) emptyChannel(ch *channel) bool {
+	if !m.spread(ch.vhost, &ch.fanOut) || ch.uncommitted.committed && !m.carryOutCommitted(ch) {
+		return false
+	}
+	cancel := func(c *consumer) bool {
+		if !m.effort.spend(objectCost) {
+			return false
+		}
 		m.cancel(c)
+		return true
+	}
+	if !drain(&ch.consumers, cancel) {
+		return false
 	}
 	ch.uncommitted = uncommitted{}
 	for _, deliveries := range []*sorted.List[outstanding]{&ch.unacked, &ch.unwritten} {
 		for deliveries.Len() > 0 {
-			d := deliveries.PopFirst()
-			if d.tag <= seen {
+			if !m.effort.spend(failed.cost()) {
+				return false
+			}
+			if d := deliveries.PopFirst(); d.tag <= ch.written {
 				m.conclude(ch, &d, failed)
 			} else {
 				m.conclude(ch, &d, unseen)
 			}
 		}
 	}
-	m.unschedule(ch)
-	ch.epoch.channels.Delete(ch.address.Handle)
-	if ch.connection != nil {
-		ch.connection.channels.Remove(ch)
-		m.use(ch.connection.info.GetUser(), 0, -1)
-	}
-	m.lastChannel = nil
+	return true
 }

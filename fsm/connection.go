@@ -14,6 +14,7 @@ type connection struct {
 	info     *commandpb.Connection // Never changes.
 	openedAt int64                 // Unix time, in milliseconds.
 	failed   bool
+	closing  bool // Its channels and exclusive queues are going.
 
 	channels  sorted.List[*channel]
 	exclusive sorted.List[*queue]
@@ -34,11 +35,17 @@ func (m *Machine) openConnection(e *epoch, to Address, payload []byte) {
 	if e.connections.Get(to.Handle) != nil || !m.decode(payload, info) {
 		return
 	}
+	conn := &connection{address: to, epoch: e, vhost: m.vhosts.Get(info.GetVhost()), info: info, openedAt: m.wall}
 	if err := m.admit(info.GetUser(), info.GetVhost()); err != nil {
 		m.fail(to, err, amqpwire.ConnectionOpenID)
 		return
 	}
-	m.addConnection(&connection{address: to, epoch: e, vhost: m.vhosts.Get(info.GetVhost()), info: info, openedAt: m.wall})
+	if m.roomToDrain(conn.memory()) != nil {
+		m.fail(to, amqpwire.Errorf(amqpwire.NotAllowed, "connection refused: the cluster is out of memory for clients"), amqpwire.ConnectionOpenID)
+		return
+	}
+	m.effort.steps -= objectCost
+	m.addConnection(conn)
 	m.reply(to, &amqpwire.ConnectionOpenOk{})
 }
 
@@ -65,6 +72,7 @@ func (m *Machine) admit(user, vhost string) error {
 func (m *Machine) addConnection(conn *connection) {
 	conn.epoch.connections.Put(conn.address.Handle, conn)
 	conn.vhost.connections++
+	m.account.clients += conn.memory()
 	m.use(conn.info.GetUser(), 1, 0)
 }
 
@@ -75,20 +83,40 @@ func (m *Machine) forceClose(conn *connection, reason string) {
 		return
 	}
 	conn.failed = true
-	for ch := range conn.channels.All() {
-		ch.halt()
-	}
+	m.haltChannels(conn)
 	m.fail(conn.address, amqpwire.Errorf(amqpwire.ConnectionForced, "%s", reason), 0)
 }
 
-func (m *Machine) closeConnection(conn *connection) {
+func (m *Machine) haltChannels(conn *connection) {
+	for ch := range conn.channels.All() {
+		m.halt(ch)
+	}
+}
+
+// closeConnection reports whether it has finished.
+func (m *Machine) closeConnection(conn *connection) bool {
+	conn.closing = true
 	for conn.channels.Len() > 0 {
-		m.loseChannel(*conn.channels.First())
+		if !m.loseChannel(*conn.channels.First()) {
+			m.haltChannels(conn) // Or they would be given what this one has put back.
+			return false
+		}
 	}
 	for conn.exclusive.Len() > 0 {
+		if m.effort.steps <= 0 {
+			return false
+		}
 		m.deleteQueue(*conn.exclusive.First())
+	}
+	if !m.effort.spend(objectCost) {
+		return false
 	}
 	conn.epoch.connections.Delete(conn.address.Handle)
 	conn.vhost.connections--
+	m.account.clients -= conn.memory()
 	m.use(conn.info.GetUser(), -1, 0)
+	return true
 }
+
+// isGoing reports whether the connection is closed, but for work that has not been got round to.
+func (conn *connection) isGoing() bool { return conn != nil && (conn.closing || conn.epoch.ended) }

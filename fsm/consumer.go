@@ -38,6 +38,8 @@ func (t turn) Before(other turn) bool {
 	return t.priority > other.priority || t.priority == other.priority && t.ticket < other.ticket
 }
 
+func (c *consumer) key() string { return c.tag }
+
 func (c *consumer) turn(ticket uint64) turn { return turn{c.settings.Priority, ticket, c} }
 
 func (m *Machine) consume(ch *channel, r *amqpwire.BasicConsume, replies bool) error {
@@ -45,7 +47,11 @@ func (m *Machine) consume(ch *channel, r *amqpwire.BasicConsume, replies bool) e
 		return amqpwire.Errorf(amqpwire.NotAllowed, "attempt to reuse consumer tag '%s'", r.ConsumerTag)
 	}
 	settings, err := arguments.ParseConsumer(ch.vhost.queueResource(r.Queue), r.Arguments)
-	if err := cmp.Or(m.admitConsumer(ch, r.Arguments), err); err != nil {
+	c := &consumer{
+		tag: r.ConsumerTag, channel: ch, autoAck: r.NoAck, exclusive: r.Exclusive,
+		args: nilIfEmpty(r.Arguments), settings: settings, prefetch: ch.prefetch,
+	}
+	if err := cmp.Or(m.admitConsumer(c, replies), err); err != nil {
 		return err
 	}
 	var q *queue
@@ -57,27 +63,36 @@ func (m *Machine) consume(ch *channel, r *amqpwire.BasicConsume, replies bool) e
 	if err != nil {
 		return err
 	}
-	if q.consumers.Len() > 0 && (r.Exclusive || q.consumers.First().consumer.exclusive) ||
-		r.Exclusive && q.settings.SingleActiveConsumer {
-		return amqpwire.Errorf(amqpwire.AccessRefused, "%s in exclusive use", q.resource())
+	if q.consumers.Len() > 0 && (r.Exclusive || q.consumers.First().consumer.exclusive) {
+		if other := q.consumers.First().consumer.channel; other.closing || other.connection.isGoing() {
+			return errHeld
+		}
+		return q.errInExclusiveUse()
 	}
-	c := &consumer{
-		id: m.nextSerial(), tag: r.ConsumerTag, channel: ch, queue: q, autoAck: r.NoAck, exclusive: r.Exclusive,
-		args: r.Arguments, settings: settings, prefetch: ch.prefetch,
+	if r.Exclusive && q.settings.SingleActiveConsumer {
+		return q.errInExclusiveUse()
 	}
+	c.id, c.queue = m.nextSerial(), q
 	c.attach()
 	m.lineUp(c)
 	m.touch(q)
 	return nil
 }
 
-// admitConsumer lets a channel have its first consumer whatever the memory, so that queues can drain.
-func (m *Machine) admitConsumer(ch *channel, args amqpwire.Table) error {
-	err := cmp.Or(checkArgumentSize(args), consumerLimit.check(ch.vhost.consumers))
-	if err == nil && ch.consumers.Len() > 0 {
-		return m.checkMemory()
+func (q *queue) errInExclusiveUse() error {
+	return amqpwire.Errorf(amqpwire.AccessRefused, "%s in exclusive use", q.resource())
+}
+
+// admitConsumer favours a channel's first consumer, so that queues can drain.
+func (m *Machine) admitConsumer(c *consumer, replies bool) error {
+	memory, room := c.memory(), m.roomToDeclare
+	if replies {
+		memory += queueMemory
 	}
-	return err
+	if c.channel.consumers.Len() == 0 {
+		room = m.roomToDrain
+	}
+	return cmp.Or(checkArgumentSize(c.args), consumerLimit.check(c.channel.vhost.consumers), room(memory))
 }
 
 func (m *Machine) createReplyQueue(ch *channel, r *amqpwire.BasicConsume) (*queue, error) {
@@ -93,6 +108,7 @@ func (m *Machine) createReplyQueue(ch *channel, r *amqpwire.BasicConsume) (*queu
 
 func (c *consumer) attach() {
 	c.channel.vhost.consumers++
+	c.channel.vhost.account.clients += c.memory()
 	c.channel.consumers.Put(c.tag, c)
 	c.queue.consumers.Insert(c.turn(c.id))
 	if c.queue.hidden {
@@ -103,7 +119,7 @@ func (c *consumer) attach() {
 // cancel ends a consumer, and an auto-delete queue with its last.
 func (m *Machine) cancel(c *consumer) {
 	m.detach(c)
-	if q := c.queue; q.autoDelete && q.consumers.Len() == 0 {
+	if q := c.queue; q.autoDelete && !q.deleted && q.consumers.Len() == 0 {
 		m.deleteQueue(q)
 	}
 }
@@ -115,6 +131,8 @@ func (m *Machine) detach(c *consumer) {
 	ch.vhost.consumers--
 	ch.consumers.Delete(c.tag)
 	q.consumers.Remove(c.turn(c.id))
+	m.account.clients -= c.memory()
+	c.tag, c.args = "", nil // Its deliveries keep the rest.
 	if ch.replyConsumer == c {
 		ch.replyConsumer = nil
 	}

@@ -1,28 +1,25 @@
 package fsm
 
 import (
-	"crypto/sha256"
-	"fmt"
+	"errors"
 	"slices"
-	"strings"
-	"unicode/utf8"
 
-	"warren/amqpwire"
 	"warren/fsm/arguments"
 	"warren/fsm/backlog"
 	"warren/fsm/death"
 	"warren/fsm/sorted"
 )
 
-// parkingPrefix starts the name of a queue that keeps what another would have lost.
-const parkingPrefix = "amq.parked."
+// maxDeathBytes bounds the headers of a dead letter that goes from queue to queue with no client
+// involved. It is several times what a frame holds, since the estimate errs high.
+const maxDeathBytes = 4 << 20
 
 // maxCopies bounds how far a dead letter multiplies by fanning out more than once. Among queues
 // that all dead-letter to each other, it would otherwise take every path that has no cycle.
 const maxCopies = 256
 
 // deadLetter is a message that has left its queue. It is forwarded before the next command,
-// unless more die at once than the budget allows.
+// unless more die at once than the effort allows, or there is no room for it.
 type deadLetter struct {
 	backlog.Message
 	*departure
@@ -53,10 +50,6 @@ type sharedCopy struct {
 	before, after *death.History
 }
 
-func (q *queue) isParking() bool { return strings.HasPrefix(q.name, parkingPrefix) }
-
-func (q *queue) mayPark() bool { return q.owner == nil && !q.autoDelete && !q.isParking() }
-
 func (q *queue) deadLettersRefusals() bool {
 	return q.settings.Overflow == arguments.RejectPublishDLX && q.settings.DeadLetter.HasExchange
 }
@@ -73,10 +66,11 @@ func (q *queue) parks(reason death.Reason) bool {
 }
 
 func (m *Machine) dieInBulk(q *queue, message backlog.Message, reason death.Reason) {
-	if m.budget.moves--; q.settings.DeadLetter.HasExchange {
-		m.budget.moves -= readCost(message.Ref)
+	if m.effort.moves--; q.settings.DeadLetter.HasExchange {
+		m.effort.moves -= readCost(message.Ref)
 	}
 	m.die(q, message, reason)
+	m.reckon(q)
 }
 
 // die takes a message that has left a queue without being acknowledged.
@@ -84,11 +78,16 @@ func (m *Machine) die(q *queue, message backlog.Message, reason death.Reason) {
 	s, parks := q.settings, q.parks(reason)
 	if !s.DeadLetter.HasExchange && !parks {
 		m.countQueue(Discarded, q)
-		m.liveBytes -= int64(message.Ref.Size)
+		m.discard(q.vhost, &message.Slot)
 		return
 	}
+	m.depart(q, message, departure{Event: death.Event{Reason: reason, Onward: s.DeadLetter}, parks: parks, atLeastOnce: s.AtLeastOnce})
+}
+
+// depart makes a dead letter, and fills in where and when it died.
+func (m *Machine) depart(q *queue, message backlog.Message, d departure) {
 	m.countQueue(DeadLettered, q)
-	d := departure{q.vhost.name, death.Event{Queue: q.name, Reason: reason, Time: m.wall / 1000, Onward: s.DeadLetter}, parks, s.AtLeastOnce}
+	d.vhost, d.Queue, d.Time = q.vhost.name, q.name, m.wall/1000
 	if last := m.lastDeath.departure; last == nil || *last != d {
 		m.lastDeath.departure = new(d)
 	}
@@ -109,44 +108,94 @@ func (m *Machine) historyCopied(before *death.History, copies int) *death.Histor
 	return m.lastCopy.after
 }
 
-// forwardFirst sends the first dead letter to its exchange, parks it, or holds it back.
-func (m *Machine) forwardFirst() {
+// forwardOrHoldBack is how the first version goes on: one dead letter that must wait holds up all.
+func (m *Machine) forwardOrHoldBack() {
 	d := *m.dying.First()
-	m.budget.letters -= readCost(d.Ref)
-	v, e, before := m.vhosts.Get(d.vhost), &m.envelope, d.History
-	lost := true
-	if x := v.exchanges.Get(d.Onward.Exchange); x != nil && d.Onward.HasExchange {
-		if d.History = m.historyAfter(before, d.Event); !m.reopen(e, &d.Message) {
-			return
-		}
-		routed := m.routeDeadLetter(x, e)
-		if m.heldBack = m.router.multiplies() && m.Alarm() != ""; m.heldBack {
-			return
-		}
-		lost = !m.republish(e) || !routed && d.atLeastOnce
+	if m.heldBack = m.forward(m.vhosts.Get(d.vhost), d) != nil; !m.heldBack {
+		m.dying.DropFirst()
 	}
-	m.dying.DropFirst()
-	m.liveBytes -= int64(d.Ref.Size)
-	if !lost || !d.parks {
+}
+
+// forwardOrList keeps a dead letter behind those of its queue that wait.
+func (m *Machine) forwardOrList(d deadLetter) {
+	v := m.vhosts.Get(d.vhost)
+	if w := v.findWaitlist(d.holdup()); w != nil {
+		if m.enlist(w, d.listed()); w.stuckSince == 0 {
+			w.wake(m) // On what the death has earned, so that the list cannot grow under a steady load.
+		}
 		return
 	}
-	event := d.Event
-	event.Onward = death.Route{}
-	if d.History = m.historyAfter(before, event); m.reopen(e, &d.Message) {
-		m.park(v, e, event)
+	wait := errUnfinished
+	if m.effort.letters > 0 {
+		wait = m.forward(v, d)
 	}
+	if wait != nil {
+		m.waitlist(v, d.holdup(), d.listed(), wait)
+	}
+}
+
+var errAlarm = errors.New("an alarm is on")
+
+// forward sends a dead letter to its exchange, parks it or drops it, or returns why it must wait.
+func (m *Machine) forward(v *vhost, d deadLetter) (wait error) {
+	m.effort.letters -= readCost(d.Ref)
+	if !d.Onward.HasExchange {
+		if wait = m.park(v, d); wait == nil {
+			m.discard(v, &d.Slot)
+		}
+		return wait
+	}
+	lost := true
+	if x := v.exchanges.Get(d.Onward.Exchange); x != nil {
+		if lost, wait = m.sendOnward(x, d); wait != nil {
+			return wait
+		}
+	}
+	if m.discard(v, &d.Slot); lost && d.parks {
+		m.parkOrList(v, d.Message, d.Event)
+	}
+	return nil
+}
+
+func (m *Machine) sendOnward(x *exchange, d deadLetter) (lost bool, wait error) {
+	e := &m.envelope
+	if d.History = m.historyAfter(d.History, d.Event); !m.reopen(e, &d.Message) {
+		return false, nil
+	}
+	if m.features.Budget {
+		size := d.History.HeaderBytes(int64(len(e.stored) - len(e.Properties)))
+		if m.effort.letters -= int(d.History.Memory() / 1024); size > maxDeathBytes {
+			return true, nil
+		}
+	}
+	routed := m.routeDeadLetter(x, e)
+	if wait = m.admitMove(x.vhost, e); wait != nil {
+		return false, wait
+	}
+	if !m.features.Budget && m.router.multiplies() && m.Alarm() != "" {
+		return false, errAlarm
+	}
+	return !m.republish(x.vhost, e, d.holdup()) || !routed && d.atLeastOnce, nil
+}
+
+// admitMove returns why what the router has found cannot take a dead letter or a due message yet.
+func (m *Machine) admitMove(v *vhost, e *envelope) error {
+	if m.router.held {
+		return errHeld
+	}
+	return m.roomToMove(v, &m.router.targets, e.history)
 }
 
 // routeDeadLetter is route without the queues that would close a cycle.
 func (m *Machine) routeDeadLetter(x *exchange, e *envelope) bool {
-	if !m.route(x, e) {
+	if !m.route(x, e) && !m.router.held {
 		m.noteUnroutable(x, e.RoutingKey)
 		m.countExchange(DroppedUnroutable, x)
 	}
 	r := &m.router
-	m.budget.letters -= len(r.queues) / 2
+	m.effort.letters -= len(r.queues) / 2
 	r.queues = slices.DeleteFunc(r.queues, func(q *queue) bool { return e.history.Cycles(q.name) })
-	return r.targets() > 0
+	return r.count() > 0
 }
 
 // multiplies reports whether the message would be left waiting in more than one place. Those
@@ -163,12 +212,16 @@ func (r *router) multiplies() bool {
 
 // republish gives a dead letter to all that the router has found. It reports false if that would
 // make too many copies, or if a queue refused it without dead-lettering it in turn.
-func (m *Machine) republish(e *envelope) (taken bool) {
-	if n := m.router.targets(); n > 1 {
+func (m *Machine) republish(v *vhost, e *envelope, from holdup) (taken bool) {
+	if n := m.router.count(); n > 1 {
 		if copies := e.history.Copies(); copies > 1 && copies*n > maxCopies {
 			return false
 		}
 		e.history = m.historyCopied(e.history, n)
+	}
+	if m.isWide() {
+		m.listFanOut(v, from, e)
+		return true
 	}
 	for _, delayer := range m.router.delayers {
 		m.delay(delayer, e)
@@ -184,42 +237,12 @@ func (m *Machine) republish(e *envelope) (taken bool) {
 	return taken
 }
 
-func (m *Machine) park(v *vhost, e *envelope, event death.Event) {
-	name := ParkingName(event.Queue)
-	parking := v.queues.Get(name)
-	if parking == nil {
-		parking = m.createQueue(v, queueSpec{name: name, kind: arguments.Classic, durable: true})
-		m.emit(Effect{Kind: Notice, Detail: &Parked{v.name, event.Queue, name, string(event.Reason)}})
-	}
-	if m.refuses(parking, e) {
-		return
-	}
-	m.countQueue(ParkedMessages, parking)
-	m.enqueue(parking, e)
-}
-
-// ParkingName returns where a queue parks messages. A name that would be too long is shortened,
-// and kept unique with a hash.
-func ParkingName(queue string) string {
-	name := parkingPrefix + queue
-	if len(name) <= amqpwire.MaxShortString {
-		return name
-	}
-	sum := sha256.Sum256([]byte(queue))
-	suffix := fmt.Sprintf(".%x", sum[:8])
-	cut := amqpwire.MaxShortString - len(suffix)
-	for !utf8.RuneStart(name[cut]) {
-		cut--
-	}
-	return name[:cut] + suffix
-}
-
 // forgetDeadLetters drops those of a virtual host that is going.
-func (m *Machine) forgetDeadLetters(vhost string) {
+func (m *Machine) forgetDeadLetters(v *vhost) {
 	var kept sorted.List[deadLetter]
 	for d := range m.dying.All() {
-		if d.vhost == vhost {
-			m.liveBytes -= int64(d.Ref.Size)
+		if d.vhost == v.name {
+			m.discard(v, &d.Slot)
 		} else {
 			kept.Append(d)
 		}

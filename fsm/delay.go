@@ -4,7 +4,6 @@ import (
 	"strconv"
 
 	"warren/amqpwire"
-	"warren/fsm/arguments"
 	"warren/fsm/backlog"
 	"warren/fsm/death"
 )
@@ -40,37 +39,93 @@ func requestedDelay(headers amqpwire.RawTable) int64 {
 // delay keeps a message in a delayed exchange, which routes it when it is due.
 func (m *Machine) delay(x *exchange, e *envelope) {
 	due := m.now + e.delay()
-	m.liveBytes += int64(e.ref.Size)
-	x.delayed.Add(e.message(), due)
+	message := e.message()
+	m.keep(x.vhost, &message.Slot)
+	x.delayed.Add(message, due)
+	m.reckonDelayed(x)
 	m.schedule(x, due)
 }
 
+func (m *Machine) reckonDelayed(x *exchange) {
+	charge(&m.account.messages, &x.charged, x.delayed.Memory())
+}
+
 func (x *exchange) wake(m *Machine) {
-	e := &m.envelope
-	for x.delayed.NextDue() <= m.now && m.budget.moves > 0 {
-		message := x.delayed.PopFirst()
-		m.liveBytes -= int64(message.Ref.Size)
-		if message.Marks |= backlog.Delayed; !m.reopen(e, &message) {
+	defer m.reckonDelayed(x)
+	for x.delayed.NextDue() <= m.now && m.effort.moves > 0 && m.effort.steps > 0 {
+		if m.backlog() > m.moveRoom() && x.hasWaitlist() { // Not even another list would fit.
+			m.poll(x, 0, 0)
 			return
 		}
-		if m.route(x, e) {
-			m.distribute(e, false)
-		} else {
-			m.parkUnroutable(x, e)
+		message := x.delayed.PopFirst()
+		if message.Marks |= backlog.Delayed; !m.routeDue(x, &message) {
+			return
 		}
-		m.budget.moves -= readCost(message.Ref) + len(m.router.queues)
+		h, wait := holdup{source: x.name, exchangeID: x.id, targetID: m.router.firstID()}, errUnfinished
+		if x.vhost.findWaitlist(h) == nil {
+			wait = m.release(x, message, h)
+		}
+		if wait != nil {
+			m.waitlist(x.vhost, h, message, wait)
+		}
+		m.effort.moves -= readCost(message.Ref) + len(m.router.queues)
 	}
 	m.schedule(x, x.delayed.NextDue())
 }
 
-// parkRefused keeps a due message that a full queue has turned away, since its publisher has
-// long had the confirm. It counts as having died there, so that a redrive takes it back.
+func (x *exchange) hasWaitlist() bool {
+	for range x.vhost.waitlistsOf(x.name, x.id) {
+		return true
+	}
+	return false
+}
+
+func (t *targets) firstID() uint64 {
+	if len(t.queues) == 0 {
+		return 0
+	}
+	return t.queues[0].id
+}
+
+// routeDue reports false if storage has failed.
+func (m *Machine) routeDue(x *exchange, message *backlog.Message) bool {
+	if !m.reopen(&m.envelope, message) {
+		return false
+	}
+	m.route(x, &m.envelope)
+	return true
+}
+
+func (m *Machine) releaseListed(x *exchange, message backlog.Message, from holdup) (wait error) {
+	if !m.routeDue(x, &message) {
+		return errUnfinished
+	}
+	m.effort.letters -= len(m.router.queues)
+	return m.release(x, message, from)
+}
+
+// release gives a due message to what the router has found, or returns why it must wait.
+func (m *Machine) release(x *exchange, message backlog.Message, from holdup) (wait error) {
+	e := &m.envelope
+	if wait = m.admitMove(x.vhost, e); wait != nil {
+		return wait
+	}
+	switch m.discard(x.vhost, &message.Slot); {
+	case m.router.count() == 0:
+		m.parkUnroutable(x, e)
+	case m.isWide():
+		m.listFanOut(x.vhost, from, e)
+	default:
+		m.distribute(e, &m.router.targets, false)
+	}
+	return nil
+}
+
+// parkRefused keeps a message that a full queue has turned away, and whose publisher has long had
+// the confirm. It counts as having died there, so that a redrive takes it back.
 func (m *Machine) parkRefused(q *queue, e *envelope) {
 	if q.mayPark() && !q.deadLettersRefusals() {
-		event := death.Event{Queue: q.name, Reason: death.MaxLength, Time: m.wall / 1000}
-		refused := *e
-		refused.history, refused.ttl = m.historyAfter(e.history, event), arguments.None
-		m.park(q.vhost, &refused, event)
+		m.parkOrList(q.vhost, e.message(), death.Event{Queue: q.name, Reason: death.MaxLength, Time: m.wall / 1000})
 	}
 }
 
@@ -80,5 +135,5 @@ func (m *Machine) parkUnroutable(x *exchange, e *envelope) {
 		m.countExchange(DroppedUnroutable, x)
 		return
 	}
-	m.park(x.vhost, e, death.Event{Queue: x.name, Reason: "unroutable"})
+	m.parkOrList(x.vhost, e.message(), death.Event{Queue: x.name, Reason: death.Unroutable})
 }

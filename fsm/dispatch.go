@@ -17,32 +17,41 @@ func (m *Machine) touch(q *queue) {
 
 // serve delivers what a queue's consumers can take, drops what it may not keep, and sets its timer.
 func (m *Machine) serve(q *queue) {
+	if ch := m.holder(q); ch != nil {
+		m.awaitHolder(q, ch)
+	} else if !q.deleted {
+		m.dispatch(q)
+	}
+	m.reckon(q)
+}
+
+func (m *Machine) dispatch(q *queue) {
 	if q.settings.SingleActiveConsumer {
 		m.elect(q)
 	}
 	if m.expire(q) {
 		for q.ready.Len() > 0 {
 			c := m.nextConsumer(q)
-			if c == nil {
+			if c == nil || !m.effort.spend(1) {
 				break
 			}
 			message := q.ready.PopFirst()
 			m.deliverTo(c, &message)
 		}
 	}
-	for q.overflows() && m.budget.moves > 0 {
+	for q.overflows() && m.effort.moves > 0 {
 		m.dieInBulk(q, q.ready.PopFirst(), death.MaxLength)
 	}
 	m.schedule(q, q.nextDue())
 }
 
-// expire reports whether it has removed every expired message, which the budget may prevent.
+// expire reports whether it has removed every expired message, for which the effort may not last.
 func (m *Machine) expire(q *queue) bool {
 	for q.ready.NextExpiry() <= m.now {
-		if m.budget.moves <= 0 {
+		if m.effort.moves <= 0 {
 			return false
 		}
-		m.budget.moves -= searchCost
+		m.effort.moves -= searchCost
 		m.dieInBulk(q, q.ready.PopExpired(), death.Expired)
 	}
 	return true
@@ -58,13 +67,28 @@ func (q *queue) overflows() bool {
 func (m *Machine) nextConsumer(q *queue) *consumer {
 	for q.line.Len() > 0 {
 		c := q.line.First().consumer
-		if c.channel.hasRoom(c.autoAck) {
+		if m.mayDeliver(c.channel, c.autoAck) {
 			return c
+		}
+		if !m.effort.spend(2 * searchCost) {
+			break
 		}
 		c.leaveLine()
 		m.joinLine(c, c.waitingLine())
 	}
 	return nil
+}
+
+// mayDeliver has a channel look again later if it is only memory that it lacks.
+func (m *Machine) mayDeliver(ch *channel, autoAck bool) bool {
+	if !ch.hasRoom(autoAck) {
+		return false
+	}
+	ok := m.roomToDeliver(ch)
+	if !ok {
+		m.poll(ch, 0, 0)
+	}
+	return ok
 }
 
 func (c *consumer) waitingLine() *sorted.List[turn] {
@@ -77,6 +101,9 @@ func (c *consumer) waitingLine() *sorted.List[turn] {
 // deliverTo gives a message to a consumer, which goes to the end of the line.
 func (m *Machine) deliverTo(c *consumer, message *backlog.Message) {
 	q := c.queue
+	if m.parkOversized(c.channel, q, message) {
+		return
+	}
 	m.deliver(c.channel, q, c, c.autoAck, message)
 	if c.line == &q.line && q.line.Len() == 1 && c.hasCredit() {
 		return
@@ -98,9 +125,13 @@ func (m *Machine) makeRoom(ch *channel) {
 // room, so that a flooded queue starves no other on its channel.
 func (m *Machine) resume(ch *channel) {
 	ch.resumed = false
-	for c := ch.nextWaiting(); c != nil; c = ch.nextWaiting() {
+	for c := m.nextWaiting(ch); c != nil; c = m.nextWaiting(ch) {
+		if !m.effort.spend(searchCost) {
+			m.schedule(ch, m.now)
+			return
+		}
 		q := c.queue
-		if q.ready.Len() == 0 || !m.expire(q) || q.ready.Len() == 0 {
+		if q.ready.Len() == 0 || m.holder(q) != nil || !m.expire(q) || q.ready.Len() == 0 {
 			c.leaveLine()
 			m.lineUp(c)
 			continue
@@ -112,12 +143,12 @@ func (m *Machine) resume(ch *channel) {
 }
 
 // nextWaiting returns the first waiting consumer that the channel has room for, or nil.
-func (ch *channel) nextWaiting() *consumer {
+func (m *Machine) nextWaiting(ch *channel) *consumer {
 	var next *turn
-	if ch.waiting.Len() > 0 && ch.hasRoom(false) {
+	if ch.waiting.Len() > 0 && m.mayDeliver(ch, false) {
 		next = ch.waiting.First()
 	}
-	if ch.waitingAutoAck.Len() > 0 && ch.hasRoom(true) && (next == nil || ch.waitingAutoAck.First().Before(*next)) {
+	if ch.waitingAutoAck.Len() > 0 && m.mayDeliver(ch, true) && (next == nil || ch.waitingAutoAck.First().Before(*next)) {
 		next = ch.waitingAutoAck.First()
 	}
 	if next == nil {

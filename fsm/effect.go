@@ -34,9 +34,14 @@ const (
 	Closed
 	// Result answers a request. Detail is nil, a value or an error.
 	Result
-	// Notice has no address. Detail is a *Parked that the leader should log, or a
+	// Notice has no address. Detail is a *Parked, *Blockage or *Forgetful for the log, or a
 	// *commandpb.Compare that asks every node for an Excerpt.
 	Notice
+	// Pause asks that a connection is not read, since its commands wait. If they wait for room, a
+	// further Pause has the *Blockage in Detail.
+	Pause
+	// Resume ends all Pauses.
+	Resume
 )
 
 // Effect is something that the node at To must do. Every replica computes every effect.
@@ -57,4 +62,9 @@ type Failure struct {
 // Parked reports the first message that a queue, or a delayed exchange, has parked.
 type Parked struct {
 	VHost, Queue, ParkingQueue, Reason string
+}
+
+// Forgetful reports the first time that a queue has had to forget a deduplication ID early.
+type Forgetful struct {
+	VHost, Queue string
 }

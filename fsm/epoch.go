@@ -15,17 +15,30 @@ type EpochInfo struct {
 	Partial          uint64 // How many bytes of the next one's commands are applied, if it was cut short.
 	MaxVersion       uint32
 	Alarm            string // Why the node needs publishers blocked, if it does.
+
+	Reported          bool // The node has sent its commandpb.Resources, with these.
+	Memory, DiskUntil int64
 }
 
 type epoch struct {
 	EpochInfo
 	connections sorted.Map[command.Handle, *connection]
 	channels    sorted.Map[command.Handle, *channel]
+	inboxes     sorted.Map[command.Handle, *inbox]
+	ended       bool // What it had open is still being closed.
+	wakeup
+}
+
+func (m *Machine) liveEpoch(id command.Epoch) *epoch {
+	if e := m.epochs.Get(id); e != nil && !e.ended {
+		return e
+	}
+	return nil
 }
 
 // Epoch returns an epoch that is live.
 func (m *Machine) Epoch(id command.Epoch) (EpochInfo, bool) {
-	if e := m.epochs.Get(id); e != nil {
+	if e := m.liveEpoch(id); e != nil {
 		return e.EpochInfo, true
 	}
 	return EpochInfo{}, false
@@ -35,19 +48,11 @@ func (m *Machine) Epoch(id command.Epoch) (EpochInfo, bool) {
 func (m *Machine) Epochs() []EpochInfo {
 	infos := make([]EpochInfo, 0, m.epochs.Len())
 	for e := range m.epochs.All() {
-		infos = append(infos, e.EpochInfo)
-	}
-	return infos
-}
-
-// Alarm returns a reason why publishers must be blocked, or "".
-func (m *Machine) Alarm() string {
-	for e := range m.epochs.All() {
-		if e.Alarm != "" {
-			return e.Alarm
+		if !e.ended {
+			infos = append(infos, e.EpochInfo)
 		}
 	}
-	return ""
+	return infos
 }
 
 func (m *Machine) control(c *commandpb.Control) {
@@ -79,6 +84,8 @@ func (m *Machine) openEpoch(open *commandpb.OpenEpoch) {
 	}
 	m.openings++
 	if open.GetColdStart() {
+		m.effort.steps = endless // There is no client to hold up, and the first must find it done.
+		defer func() { m.effort.steps = m.mostSteps() }()
 		m.coldStart()
 	}
 	for _, e := range m.epochs.Values() {
@@ -95,6 +102,7 @@ func (m *Machine) openEpoch(open *commandpb.OpenEpoch) {
 // queue or exchange, although its consumers or bindings are gone.
 func (m *Machine) coldStart() {
 	for v := range m.vhosts.All() {
+		m.clearRuins(v, m.autoDelete)
 		for _, q := range v.queues.Values() {
 			for q.consumers.Len() > 0 {
 				m.detach(q.consumers.First().consumer)
@@ -108,15 +116,29 @@ func (m *Machine) coldStart() {
 				m.removeExchange(x)
 			}
 		}
+		m.clearRuins(v, func(*exchange) {})
 	}
 }
 
+// endEpoch takes effect at once, though closing all that the epoch had open may take a while.
 func (m *Machine) endEpoch(e *epoch) {
-	for _, conn := range e.connections.Values() {
-		m.closeConnection(conn)
+	e.ended = true
+	m.reviewBudget()
+	e.wake(m)
+}
+
+func (e *epoch) wake(m *Machine) {
+	removeInbox := func(in *inbox) bool {
+		if !m.effort.spend(objectCost + len(in.runs)) {
+			return false
+		}
+		m.removeInbox(e, in)
+		return true
 	}
-	for _, ch := range e.channels.Values() {
-		m.loseChannel(ch)
+	if drain(&e.inboxes, removeInbox) && drain(&e.connections, m.closeConnection) && drain(&e.channels, m.loseChannel) {
+		m.unschedule(e)
+		m.epochs.Delete(e.Epoch)
+	} else {
+		m.schedule(e, m.now)
 	}
-	m.epochs.Delete(e.Epoch)
 }

@@ -31,7 +31,10 @@ type exchange struct {
 	bindings sorted.List[*binding] // From it.
 	inbound  sorted.List[*binding] // To it.
 
+	madeBy uint64 // The import that has made it. Until that has added all bindings, it takes no message.
+
 	delayed backlog.Waiting
+	charged int64 // For those.
 	wakeup
 	counters Counters
 }
@@ -52,7 +55,7 @@ func (m *Machine) exchangeDeclare(v *vhost, r *amqpwire.ExchangeDeclare) error {
 	if err := v.checkExchange(spec, current); err != nil || existing != nil {
 		return err
 	}
-	if err := cmp.Or(exchangeLimit.check(v.exchanges.Len()), m.checkMemory()); err != nil {
+	if err := cmp.Or(exchangeLimit.check(v.exchanges.Len()), m.roomToDeclare(spec.memory())); err != nil {
 		return err
 	}
 	m.createExchange(v, spec)
@@ -86,6 +89,7 @@ func (v *vhost) checkExchange(spec exchangeSpec, current *exchangeSpec) error {
 
 // createExchange takes a spec that checkExchange has passed.
 func (m *Machine) createExchange(v *vhost, spec exchangeSpec) *exchange {
+	spec.args = nilIfEmpty(spec.args)
 	x := &exchange{exchangeSpec: spec, id: m.nextSerial()}
 	v.addExchange(x)
 	return x
@@ -107,12 +111,13 @@ func (v *vhost) addExchange(x *exchange) {
 		x.table = routing.Direct[*binding]()
 	}
 	v.exchanges.Put(x.name, x)
+	v.account.topology += x.memory()
 }
 
 // configure derives the settings from the arguments and the virtual host's policies.
 func (x *exchange) configure() {
 	if x.name != "" {
-		x.policy = x.vhost.policies.For(policy.Exchange, x.name)
+		x.policy = x.vhost.policiesFor(policy.Exchange, x.name).For(policy.Exchange, x.name)
 	}
 	// Arguments and policies were each checked when they were set.
 	x.settings, _ = arguments.ParseExchange(x.vhost.exchangeResource(x.name), x.kind, x.policy.Apply(x.args))
@@ -134,30 +139,11 @@ func (m *Machine) exchangeDelete(v *vhost, r *amqpwire.ExchangeDelete) error {
 		return amqpwire.Errorf(amqpwire.AccessRefused, "deletion of system %s not allowed", of)
 	case x == nil:
 		return nil
+	case r.IfUnused && x.bindings.Len() > 0 && len(v.ruins) > 0:
+		return errHeld // They may be theirs.
 	case r.IfUnused && x.bindings.Len() > 0:
 		return amqpwire.Errorf(amqpwire.PreconditionFailed, "%s in use", of)
 	}
-	m.autoDelete(m.removeExchange(x)...)
+	m.deleteExchange(x)
 	return nil
-}
-
-// removeExchange returns the exchanges that were bound to it.
-func (m *Machine) removeExchange(x *exchange) (sources []*exchange) {
-	x.deleted = true
-	x.vhost.exchanges.Delete(x.name)
-	x.table = routing.Fanout[*binding]() // Dropping the table is quicker than emptying it.
-	removeBindings(&x.bindings)
-	m.liveBytes -= x.delayed.Totals.StoredBytes
-	x.delayed = backlog.Waiting{}
-	m.unschedule(x)
-	return removeBindings(&x.inbound)
-}
-
-// autoDelete takes exchanges that have lost a binding, and deletes those that go with their last.
-func (m *Machine) autoDelete(sources ...*exchange) {
-	for i := 0; i < len(sources); i++ {
-		if x := sources[i]; x.autoDelete && !x.deleted && x.bindings.Len() == 0 {
-			sources = append(sources, m.removeExchange(x)...)
-		}
-	}
 }

@@ -34,6 +34,13 @@ func checkInvariants(m *Machine) error {
 		for ch := range e.channels.All() {
 			a.channel(ch)
 		}
+		if e.ended {
+			a.timer("an ended epoch", e, 0)
+			continue
+		}
+		for in := range e.inboxes.All() {
+			a.awake("an inbox", in)
+		}
 	}
 	a.require(maps.Equal(used, m.usage), "users have %v open, not %v", used, m.usage)
 	for v := range m.vhosts.All() {
@@ -42,16 +49,36 @@ func checkInvariants(m *Machine) error {
 			consumers += q.consumers.Len()
 			a.queue(q)
 		}
-		for x := range v.exchanges.All() {
-			a.timer("exchange "+x.name, x, x.delayed.NextDue())
+		exchanges := v.exchanges.Values()
+		for _, r := range v.ruins {
+			a.timer("a ruin", v, 0)
+			if r.queue != nil {
+				consumers += r.queue.consumers.Len()
+			} else {
+				exchanges = append(exchanges, r.exchange)
+			}
+		}
+		for w := range v.waitlists.All() {
+			a.awake("a waitlist", w)
+		}
+		for _, x := range exchanges {
+			if x.delayed.NextDue() > m.now {
+				a.timer("exchange "+x.name, x, x.delayed.NextDue())
+			} else {
+				a.awake("exchange "+x.name, x)
+			}
 			bindings += x.bindings.Len()
 			for b := range x.bindings.All() {
 				_, listed := b.inbound().Find(b)
-				a.require(listed && (b.queue != nil && !b.queue.deleted || b.exchange != nil && !b.exchange.deleted), "a binding of %s dangles", x.name)
+				a.require(listed && (!b.isRuined() || len(v.ruins) > 0), "a binding of %s dangles", x.name)
 			}
 		}
 		a.require(bindings == v.bindings && consumers == v.consumers, "vhost %s has miscounted its bindings or consumers", v.name)
 	}
+	if len(m.desk.requests) > 0 {
+		a.timer("the desk", &m.desk, 0)
+	}
+	a.require(m.dying.Len() == 0 || !m.features.Budget, "dead letters are in no waitlist")
 	var live int64
 	for ref := range m.Snapshot().Refs() {
 		live += int64(ref.Size)
@@ -69,6 +96,9 @@ func (a *audit) timer(name string, s sleeper, due int64) {
 	_, listed := a.m.timers.Find(timer{wakeup: *w})
 	a.require(due == backlog.Never || listed && w.due <= max(due, a.m.now), "%s would sleep past %d", name, due)
 }
+
+// awake is for what polls.
+func (a *audit) awake(name string, s sleeper) { a.timer(name, s, a.m.now+longestPoll) }
 
 func (a *audit) place(q *queue, place uint64) {
 	if a.places[q] == nil {
@@ -96,6 +126,9 @@ func (a *audit) channel(ch *channel) {
 			}
 		}
 	}
+	if ch.closing {
+		a.timer("a closing channel", ch, 0)
+	}
 	for s := range ch.uncommitted.settlements.All() {
 		a.require(s.multiple || ch.holds(s.tag), "a transaction settles delivery %d, which is gone", s.tag)
 	}
@@ -104,9 +137,14 @@ func (a *audit) channel(ch *channel) {
 		q := c.queue
 		a.require(held[c] == c.unacked, "consumer %s holds %d, not %d", c.tag, held[c], c.unacked)
 		a.require(c.prefetch == 0 || c.unacked <= int(c.prefetch) || ch.connection.info.GetLiveQos(), "consumer %s is past its prefetch", c.tag)
-		eligible := !ch.failed && c.hasCredit() && (!q.settings.SingleActiveConsumer || q.active == c && !q.outranked())
+		if ch.failed || q.deleted || q.heldBy != (Address{}) {
+			continue // It may stand in a line that it will get nothing from, or be about to join one.
+		}
+		eligible := c.hasCredit() && (!q.settings.SingleActiveConsumer || q.active == c && !q.outranked())
 		a.require(eligible == (c.line != nil), "consumer %s: eligible is %v, but its line is %v", c.tag, eligible, c.line)
-		a.require(c.line != c.waitingLine() || !ch.hasRoom(c.autoAck), "consumer %s waits for room that is there", c.tag)
+		if c.line == c.waitingLine() && ch.hasRoom(c.autoAck) {
+			a.awake("a channel that has room", ch)
+		}
 	}
 }
 
@@ -123,6 +161,10 @@ func (a *audit) queue(q *queue) {
 	a.require(ready == q.ready.Totals && a.unacked[q] == q.unacked, "queue %s has lost count", q.name)
 	a.require(expiry == q.ready.NextExpiry(), "queue %s has lost a deadline", q.name)
 	a.require(!q.touched, "queue %s would never be served again", q.name)
+	if q.heldBy != (Address{}) {
+		a.awake("held queue "+q.name, q)
+		return
+	}
 	a.timer("queue "+q.name, q, q.nextDue())
 	busy := q.serial != 0 && q.due <= a.m.now
 	a.require(busy || q.ready.Len() == 0 || q.line.Len() == 0, "queue %s has both messages and idle consumers", q.name)

@@ -3,7 +3,7 @@ package fsm
 import "warren/amqpwire"
 
 // OutOfMemory is the alarm of a node that blocking publishers has not been enough for. While it
-// lasts, nothing may be created that draining the queues can do without.
+// lasts, nothing may be created that draining the queues can do without. A budget takes its place.
 const OutOfMemory = "out of memory"
 
 // maxArgumentBytes bounds the encoded arguments of a queue, exchange, binding or consumer.
@@ -32,14 +32,12 @@ func (l countLimit) check(count int) error {
 	return nil
 }
 
-func (m *Machine) checkMemory() error {
-	for e := range m.epochs.All() {
-		if e.Alarm == OutOfMemory {
-			return amqpwire.Errorf(amqpwire.PreconditionFailed,
-				"node '%s' is out of memory: nothing can be created until queues are drained or deleted", e.NodeName)
-		}
+// nilIfEmpty spares the memory of a map that holds nothing.
+func nilIfEmpty(args amqpwire.Table) amqpwire.Table {
+	if len(args) == 0 {
+		return nil
 	}
-	return nil
+	return args
 }
 
 func checkArgumentSize(args amqpwire.Table) error {

@@ -7,6 +7,8 @@
 package fsm
 
 import (
+	"fmt"
+
 	"warren/amqpwire"
 	"warren/fsm/access"
 	"warren/fsm/backlog"
@@ -41,6 +43,11 @@ type Machine struct {
 	timers   sorted.List[timer]
 	dying    sorted.List[deadLetter]
 	redrives sorted.Map[uint64, *redrive]
+	desk     desk
+
+	account   account
+	budget    budget
+	blockages map[Blockage]int // How many connections each holds up.
 
 	counters   Counters
 	unroutable []Unroutable // The latest first.
@@ -54,12 +61,13 @@ type Machine struct {
 
 // step is what Apply works with. Nothing in it affects a later call.
 type step struct {
-	at       Meta
 	out      []Effect
 	err      error // It stops the node.
-	budget   budget
+	effort   effort
 	confirms confirmRun
 	heldBack bool // The first dead letter waits for a change, which no tick would bring.
+
+	replayed *inbox // Where the command comes from, if it has waited.
 
 	touched []*queue   // They may have messages to deliver or drop.
 	resumed []*channel // They may have room for consumers that were waiting.
@@ -78,7 +86,12 @@ type step struct {
 
 // New returns the state of a cluster that is not founded yet.
 func New(bodies Bodies) *Machine {
-	return &Machine{features: feature.Of(feature.Oldest), access: new(access.State), usage: make(map[string]usage), bodies: bodies}
+	m := &Machine{
+		features: feature.Of(feature.Oldest), access: new(access.State), bodies: bodies,
+		usage: make(map[string]usage), blockages: make(map[Blockage]int),
+	}
+	m.reviewBudget()
+	return m
 }
 
 // Openings returns how many epochs were ever opened.
@@ -100,4 +113,25 @@ func (m *Machine) Enqueues() uint64 { return m.enqueues }
 func (m *Machine) nextSerial() uint64 {
 	m.serial++
 	return m.serial
+}
+
+// read returns stored bytes. A failure stops the node.
+func (m *Machine) read(ref Ref) ([]byte, bool) {
+	stored, err := m.bodies.Read(ref)
+	if err != nil {
+		m.stop(fmt.Errorf("read offset %d of log entry %d: %w", ref.Offset, ref.Index, err))
+	}
+	return stored, err == nil
+}
+
+// shedScratch drops working memory that a burst has made large, or that may point to deleted queues.
+func (s *step) shedScratch() {
+	const kept = 4096
+	if cap(s.touched) > kept {
+		s.touched = nil
+	}
+	if cap(s.router.matches)+cap(s.router.queues)+cap(s.router.exchanges.Items) > kept {
+		s.router = router{}
+	}
+	s.envelope = envelope{} // It points into a log entry.
 }

@@ -19,6 +19,7 @@ func (m *Machine) method(ch *channel, c *command.Command) (amqpwire.MethodID, er
 		return id, err
 	}
 	answer, noWait, err := m.call(ch, method, c.Flags&command.NamedByNode != 0)
+	m.effort.steps -= objectCost + len(c.Payload)/16
 	if err == nil && !noWait {
 		m.reply(ch.address, answer)
 	}
@@ -49,8 +50,7 @@ func (m *Machine) call(ch *channel, method amqpwire.Method, namedByNode bool) (a
 	case *amqpwire.QueueUnbind:
 		return &amqpwire.QueueUnbindOk{}, false, m.unbind(ch, bindingSpec{r.Exchange, r.Queue, false, r.RoutingKey, r.Arguments})
 	case *amqpwire.BasicQos:
-		m.qos(ch, r)
-		return &amqpwire.BasicQosOk{}, false, nil
+		return &amqpwire.BasicQosOk{}, false, m.qos(ch, r)
 	case *amqpwire.BasicConsume:
 		return &amqpwire.BasicConsumeOk{ConsumerTag: r.ConsumerTag}, r.NoWait, m.consume(ch, r, namedByNode)
 	case *amqpwire.BasicCancel:
@@ -62,11 +62,9 @@ func (m *Machine) call(ch *channel, method amqpwire.Method, namedByNode bool) (a
 		got, err := m.get(ch, r)
 		return &amqpwire.BasicGetEmpty{}, got, err
 	case *amqpwire.BasicRecover:
-		m.recover(ch)
-		return &amqpwire.BasicRecoverOk{}, false, nil
+		return &amqpwire.BasicRecoverOk{}, false, m.recover(ch)
 	case *amqpwire.BasicRecoverAsync:
-		m.recover(ch)
-		return nil, true, nil
+		return nil, true, m.recover(ch)
 	case *amqpwire.ChannelFlow: // These two change nothing, but their answers must keep their place.
 		return &amqpwire.ChannelFlowOk{Active: true}, false, nil
 	case *amqpwire.AccessRequest:

@@ -2,30 +2,64 @@ package fsm
 
 import (
 	"bytes"
+	"cmp"
 
 	"warren/amqpwire"
-	"warren/fsm/arguments"
-	"warren/fsm/backlog"
 	"warren/fsm/command"
-	"warren/fsm/death"
 	"warren/fsm/sorted"
 )
 
-// publish applies a Publish command whose payload ends at an offset in the entry.
-func (m *Machine) publish(ch *channel, c *command.Command, end uint32) error {
+// publish applies a Publish command whose payload is stored at a place.
+func (m *Machine) publish(ch *channel, c *command.Command, place Ref) error {
+	if ch.fanOut != nil {
+		return m.finishPublish(ch)
+	}
 	e := &m.envelope
-	x, err := m.receive(ch, c, end, e)
+	x, err := m.receive(ch, c, place, e)
 	if err != nil {
 		return err
 	}
-	m.countPublish(Published, ch, x)
-	taken := true
-	if m.route(x, e) {
-		m.countPublish(Routed, ch, x)
-		taken = m.distribute(e, ch.mode == transactional)
-	} else {
-		m.dropOrReturn(ch, x, e, c.Flags&command.Mandatory != 0)
+	m.route(x, e)
+	if err := m.admitPublish(ch.vhost); err != nil {
+		return err
 	}
+	if m.isWide() {
+		m.countPublish(Published, ch, x)
+		m.countPublish(Routed, ch, x)
+		ch.fanOut = m.startFanOut(ch.vhost, e)
+		ch.fanOut.exchange = x.name
+		return errUnfinished
+	}
+	m.answerPublish(ch, x, m.accept(ch, x, e, c.Flags))
+	return nil
+}
+
+// admitPublish returns why what the router has found cannot take a client's message yet.
+func (m *Machine) admitPublish(v *vhost) error {
+	r := &m.router
+	if r.held {
+		return errHeld
+	}
+	if m.mayPublishFreely(v, r.memory(nil)) {
+		return nil
+	}
+	var d demand
+	d.add(v, &r.targets, nil)
+	return m.roomToPublish(v, &d)
+}
+
+// accept gives a client's message to all that the router has found, and reports whether none refused it.
+func (m *Machine) accept(ch *channel, x *exchange, e *envelope, flags command.Flags) bool {
+	m.countPublish(Published, ch, x)
+	if m.router.count() == 0 {
+		m.dropOrReturn(ch, x, e, flags&command.Mandatory != 0)
+		return true
+	}
+	m.countPublish(Routed, ch, x)
+	return m.distribute(e, &m.router.targets, ch.mode == transactional)
+}
+
+func (m *Machine) answerPublish(ch *channel, x *exchange, taken bool) {
 	switch {
 	case ch.mode != confirming:
 	case taken:
@@ -35,14 +69,23 @@ func (m *Machine) publish(ch *channel, c *command.Command, end uint32) error {
 		m.countPublish(Refused, ch, x)
 		m.confirm(ch, Nack)
 	}
+}
+
+// finishPublish goes on with a publish to very many queues.
+func (m *Machine) finishPublish(ch *channel) error {
+	f := ch.fanOut
+	if !m.spread(ch.vhost, &ch.fanOut) {
+		return errUnfinished
+	}
+	x := cmp.Or(ch.vhost.exchanges.Get(f.exchange), &exchange{vhost: ch.vhost}) // It may have been deleted since.
+	m.answerPublish(ch, x, !f.refused)
 	return nil
 }
 
 // receive opens a Publish command into e, and returns the exchange that it names.
-func (m *Machine) receive(ch *channel, c *command.Command, end uint32, e *envelope) (*exchange, error) {
-	size := uint32(len(c.Payload))
+func (m *Machine) receive(ch *channel, c *command.Command, place Ref, e *envelope) (*exchange, error) {
 	*e = envelope{published: true}
-	if err := e.open(c.Payload, Ref{Index: m.at.Index, Offset: end - size, Size: size}); err != nil {
+	if err := e.open(c.Payload, place); err != nil {
 		return nil, err
 	}
 	x := ch.lastExchange
@@ -70,116 +113,6 @@ func (m *Machine) dropOrReturn(ch *channel, x *exchange, e *envelope, mandatory 
 	}
 	m.countPublish(ReturnedUnroutable, ch, x)
 	m.emit(Effect{To: ch.address, Kind: Return, Delivery: Delivery{Ref: e.ref}})
-}
-
-// distribute gives a message to all that the router has found, and reports whether none refused
-// it. A transaction has made sure of the room beforehand, and so is refused by none.
-func (m *Machine) distribute(e *envelope, roomIsSure bool) bool {
-	for _, x := range m.router.delayers {
-		m.delay(x, e)
-	}
-	taken := true
-	for _, q := range m.router.queues {
-		switch {
-		case m.isDuplicate(q, e):
-			m.countQueue(Deduplicated, q)
-		case !roomIsSure && m.refuses(q, e):
-			if taken = false; !e.published {
-				m.parkRefused(q, e)
-			}
-		default:
-			m.remember(q, e)
-			m.enqueue(q, e)
-		}
-	}
-	return taken
-}
-
-// isFull reports whether a message would take the queue past a length limit.
-func (m *Machine) isFull(q *queue, e *envelope) bool {
-	totals := &q.ready.Totals
-	return q.settings.Exceeded(totals.Messages+1, totals.BodyBytes+int64(len(e.Body))) &&
-		(q.ready.Len() > 0 || m.nextConsumer(q) == nil)
-}
-
-// refuses turns a message away from a full queue that does not drop its head.
-func (m *Machine) refuses(q *queue, e *envelope) bool {
-	if !q.settings.Limited() || q.settings.Overflow == arguments.DropHead || !m.isFull(q, e) {
-		return false
-	}
-	q.counters[Refused]++
-	if q.settings.Overflow == arguments.RejectPublishDLX {
-		m.liveBytes += int64(e.ref.Size)
-		m.earnFor(e)
-		m.die(q, e.message(), death.MaxLength)
-	}
-	return true
-}
-
-func (e *envelope) message() backlog.Message {
-	return backlog.Message{Slot: backlog.Slot{Ref: e.ref, BodySize: uint32(len(e.Body)), Marks: e.marks}, History: e.history}
-}
-
-// enqueue adds a message to a queue, or hands it straight to a consumer that is waiting.
-func (m *Machine) enqueue(q *queue, e *envelope) {
-	s := q.settings
-	priority := s.DefaultPriority
-	if e.hasPriority {
-		priority = min(e.priority, s.MaxPriority)
-	}
-	q.arrivals++
-	message := e.message()
-	message.Place = backlog.Place(priority, q.arrivals)
-	// As unsigned numbers, arguments.None is longer than any duration.
-	if ttl := int64(min(uint64(e.ttl), uint64(s.MessageTTL))); ttl != arguments.None {
-		message.Deadline = m.now + ttl
-	}
-	m.liveBytes += int64(e.ref.Size)
-	q.counters[Published]++
-
-	if q.ready.Len() == 0 {
-		if c := m.nextConsumer(q); c != nil {
-			m.deliverTo(c, &message)
-			return
-		}
-	}
-	q.ready.Add(&message)
-	if message.Deadline != 0 || s.Limited() {
-		m.touch(q)
-		m.earnFor(e)
-	}
-}
-
-// earnFor leaves out a message that is moved in bulk, which would pay for moving the next.
-func (m *Machine) earnFor(e *envelope) {
-	if e.published {
-		m.budget.earn(e.ref)
-	}
-}
-
-// isDuplicate never holds for a dead letter, which may be back from a round of retry queues.
-func (m *Machine) isDuplicate(q *queue, e *envelope) bool {
-	if q.seen == nil || e.history != nil {
-		return false
-	}
-	id, ok := e.deduplicationID()
-	return ok && q.seen.TakenAfter(id, m.now-q.settings.CacheTTL)
-}
-
-func (m *Machine) remember(q *queue, e *envelope) {
-	if q.seen == nil || e.history != nil {
-		return
-	}
-	if id, ok := e.deduplicationID(); ok {
-		if q.seen.Add(id, m.now); q.remembersTooMany() {
-			q.seen.DropOldest()
-		}
-		m.schedule(q, q.nextDue())
-	}
-}
-
-func (q *queue) remembersTooMany() bool {
-	return q.settings.CacheSize != arguments.None && int64(q.seen.Len()) > q.settings.CacheSize
 }
 
 // confirmRun counts consecutive publishes of one channel that get the same answer.

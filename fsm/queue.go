@@ -31,11 +31,15 @@ type queue struct {
 	settings *arguments.Queue
 	bindings sorted.List[*binding]
 
+	heldBy   Address // A channel that is putting its messages back.
 	arrivals uint64
 	ready    backlog.Ready
 	retrying *backlog.Waiting // Nil until a message waits for a retry.
 	unacked  backlog.Totals
 	seen     *dedup.Cache // Nil unless it deduplicates.
+	forgets  bool         // It has had to drop IDs for lack of memory.
+
+	charged, chargedIDs int64 // Its part of the account.
 
 	consumers sorted.List[turn] // By priority and age.
 	line      sorted.List[turn] // Those that can take a message, the next first.
@@ -62,7 +66,7 @@ func (m *Machine) createQueue(v *vhost, spec queueSpec) *queue {
 	if last.encoded != string(encoded) {
 		*last = sharedArgs{spec.args, string(encoded)}
 	}
-	spec.args = last.table
+	spec.args = nilIfEmpty(last.table)
 	return m.startQueue(v, &queue{queueSpec: spec, encodedArgs: last.encoded})
 }
 
@@ -80,6 +84,7 @@ func (v *vhost) addQueue(q *queue) {
 	q.vhost = v
 	q.configure()
 	q.directory().Put(q.name, q)
+	v.account.topology += q.memory()
 }
 
 func (q *queue) directory() *sorted.Map[string, *queue] {
@@ -102,7 +107,7 @@ func (q *queue) policyKind() policy.Kind {
 
 func (q *queue) configure() {
 	if !q.hidden {
-		q.policy = q.vhost.policies.For(q.policyKind(), q.name)
+		q.policy = q.vhost.policiesFor(q.policyKind(), q.name).For(q.policyKind(), q.name)
 	}
 	// Arguments and policies were each checked when they were set.
 	q.settings, _ = arguments.ParseQueue(q.resource(), q.kind, q.policy.Apply(q.args))
@@ -127,9 +132,7 @@ func (m *Machine) reconfigure(q *queue) {
 func (q *queue) held() backlog.Totals {
 	totals := q.ready.Totals
 	if q.retrying != nil {
-		totals.Messages += q.retrying.Totals.Messages
-		totals.BodyBytes += q.retrying.Totals.BodyBytes
-		totals.StoredBytes += q.retrying.Totals.StoredBytes
+		totals.Include(q.retrying.Totals)
 	}
 	return totals
 }
@@ -137,38 +140,19 @@ func (q *queue) held() backlog.Totals {
 // purge takes no time, however many messages there are.
 func (m *Machine) purge(q *queue) int64 {
 	held := q.held()
-	m.liveBytes -= held.StoredBytes
+	m.discardAll(q.vhost, held)
 	q.ready, q.retrying = backlog.Ready{}, nil
+	m.reckon(q)
 	return held.Messages
-}
-
-func (m *Machine) deleteQueue(q *queue) {
-	m.autoDelete(m.removeQueue(q)...)
-}
-
-// removeQueue returns the exchanges that were bound to it.
-func (m *Machine) removeQueue(q *queue) (sources []*exchange) {
-	q.deleted, q.seen = true, nil
-	q.directory().Delete(q.name)
-	if q.owner != nil {
-		q.owner.exclusive.Remove(q)
-	}
-	for q.consumers.Len() > 0 {
-		c := q.consumers.First().consumer
-		m.detach(c)
-		if !c.channel.failed {
-			m.reply(c.channel.address, &amqpwire.BasicCancel{ConsumerTag: c.tag, NoWait: true})
-		}
-	}
-	m.purge(q)
-	m.unschedule(q)
-	return removeBindings(&q.bindings)
 }
 
 // lockedTo reports whether the queue is exclusive to another connection than the channel's.
 func (q *queue) lockedTo(ch *channel) bool { return q.owner != nil && q.owner != ch.connection }
 
 func (q *queue) errLocked() error {
+	if q.owner.isGoing() {
+		return errHeld // The name is about to be free.
+	}
 	return amqpwire.Errorf(amqpwire.ResourceLocked, "cannot obtain exclusive access to locked %s. "+
 		"It could be originally declared on another connection or the exclusive property value "+
 		"does not match that of the original declaration.", q.resource())

@@ -54,7 +54,7 @@ func (m *Machine) declareQueue(ch *channel, r *amqpwire.QueueDeclare, namedByNod
 	} else {
 		err = v.checkQueue(m.access, &spec, nil)
 	}
-	if err = cmp.Or(err, v.checkQueueLimit(m.access, spec.name, 0), m.checkMemory()); err != nil {
+	if err = cmp.Or(err, v.checkQueueLimit(m.access, spec.name, 0), m.roomToDeclare(spec.memory())); err != nil {
 		return nil, err
 	}
 	return m.createQueue(v, spec), nil
@@ -107,43 +107,72 @@ func (m *Machine) queueDelete(ch *channel, r *amqpwire.QueueDelete) (uint32, err
 		return 0, nil
 	case q.lockedTo(ch):
 		return 0, q.errLocked()
-	case r.IfEmpty && q.held().Messages > 0:
+	case m.holder(q) != nil && (r.IfEmpty || r.IfUnused):
+		return 0, errHeld
+	case r.IfEmpty && q.held().Messages+q.stuck().Messages > 0:
 		return 0, amqpwire.Errorf(amqpwire.PreconditionFailed, "%s not empty", q.resource())
 	case r.IfUnused && q.consumers.Len() > 0:
 		return 0, amqpwire.Errorf(amqpwire.PreconditionFailed, "%s in use", q.resource())
 	}
-	count := count32(q.held().Messages)
+	count := count32(q.held().Messages + m.purgeStuck(q))
 	m.deleteQueue(q)
 	return count, nil
 }
 
-func (m *Machine) queuePurge(ch *channel, name string) (uint32, error) {
+// requireUnheld is requireQueue for a command that takes messages out.
+func (m *Machine) requireUnheld(ch *channel, name string) (*queue, error) {
 	q, err := ch.requireQueue(name)
+	if err == nil && m.holder(q) != nil {
+		return nil, errHeld
+	}
+	return q, err
+}
+
+func (m *Machine) queuePurge(ch *channel, name string) (uint32, error) {
+	q, err := m.requireUnheld(ch, name)
 	if err != nil {
 		return 0, err
 	}
-	return count32(m.purge(q)), nil
+	return count32(m.purge(q) + m.purgeStuck(q)), nil
 }
 
 // get reports whether it has delivered a message.
 func (m *Machine) get(ch *channel, r *amqpwire.BasicGet) (bool, error) {
-	q, err := ch.requireQueue(r.Queue)
+	q, err := m.requireUnheld(ch, r.Queue)
 	if err != nil {
 		return false, err
 	}
 	q.lastUsed = m.now
-	if m.expire(q); !q.ready.AnyLiveAt(m.now) {
-		m.count(GotEmpty, ch, q)
-		return false, nil
+	defer m.reckon(q)
+	for m.expire(q); q.ready.AnyLiveAt(m.now); {
+		if err := m.roomToGet(ch); err != nil {
+			return false, err
+		}
+		if !m.effort.spend(2 * searchCost) {
+			return false, errUnfinished
+		}
+		message := q.ready.PopFirst()
+		if message.ExpiredAt(m.now) { // The answer does not wait for the queue's timer to get to it.
+			m.dieInBulk(q, message, death.Expired)
+		} else if !m.parkOversized(ch, q, &message) {
+			m.flushConfirms()
+			m.deliver(ch, q, nil, r.NoAck, &message).Count = count32(q.ready.Totals.Messages)
+			return true, nil
+		}
 	}
-	message := q.ready.PopFirst()
-	// The answer cannot wait for a tick, so those in its way expire whatever the budget.
-	for ; message.ExpiredAt(m.now); message = q.ready.PopFirst() {
-		m.dieInBulk(q, message, death.Expired)
+	m.count(GotEmpty, ch, q)
+	return false, nil
+}
+
+func (m *Machine) roomToGet(ch *channel) error {
+	switch {
+	case m.roomToDeliver(ch):
+		return nil
+	case ch.unwritten.Len() > 0:
+		return errHeld // They are settled once the node has written them.
 	}
-	m.flushConfirms()
-	m.deliver(ch, q, nil, r.NoAck, &message).Count = count32(q.ready.Totals.Messages)
-	return true, nil
+	return amqpwire.Errorf(amqpwire.PreconditionFailed,
+		"the cluster is out of memory for deliveries: settle some of the %d that this channel holds", ch.unacked.Len())
 }
 
 func count32(n int64) uint32 { return uint32(min(n, math.MaxUint32)) }

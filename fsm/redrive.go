@@ -14,7 +14,7 @@ type Redriven struct {
 	Moved     uint64
 	NoTarget  uint64 // They name no queue that they died in, or it is gone.
 	Forbidden uint64 // The user may not write to their target.
-	Full      uint64 // Their target is at its length limit.
+	Full      uint64 // Their target is at its length limit, or the cluster is out of memory.
 }
 
 // redrive moves the messages that a queue held at its start, some with each proposal.
@@ -62,7 +62,7 @@ func (r *redrive) wake(m *Machine) {
 		source = v.queues.Get(r.source)
 	}
 	for more := source != nil && source.id == r.sourceID; more && r.Moved < r.limit && m.err == nil; more = r.advance(m, source) {
-		if m.budget.moves <= 0 {
+		if m.effort.moves <= 0 {
 			m.schedule(r, m.now)
 			return
 		}
@@ -82,7 +82,7 @@ func (r *redrive) advance(m *Machine, source *queue) (more bool) {
 		return more
 	}
 	r.cursor = message.Place + 1
-	m.budget.moves -= readCost(message.Ref)
+	m.effort.moves -= readCost(message.Ref)
 	if !message.ExpiredAt(m.now) {
 		r.move(m, source, message)
 	}
@@ -105,11 +105,13 @@ func (r *redrive) move(m *Machine, source *queue, message backlog.Message) {
 		r.NoTarget++
 	case !m.access.Allows(r.user, r.vhost, access.Write, name):
 		r.Forbidden++
-	case target != source && m.isFull(target, e): // Not even drop-head may lose a message for it.
+	case target != source && m.isFull(target, e), // Not even drop-head may lose a message for it.
+		m.backlog() > m.moveRoom():
 		r.Full++
 	default:
 		source.ready.Remove(message.Place)
-		m.liveBytes -= int64(message.Ref.Size)
+		m.reckon(source)
+		m.discard(source.vhost, &message.Slot)
 		m.enqueue(target, e)
 		m.touch(target)
 		r.Moved++

@@ -20,6 +20,7 @@ import (
 type envelope struct {
 	command.Message // With the exchange and keys that it has by now.
 	ref             Ref
+	bodySize        uint32 // Its Body may not have been read.
 	marks           backlog.Marks
 	history         *death.History
 	stored          []byte // Of a dead letter, until its properties have been rewritten.
@@ -33,12 +34,13 @@ type envelope struct {
 	hasID, knowsID bool
 }
 
-// open parses a stored message, and of its properties only those that it has and a queue may need.
+// open parses the head of a stored message, and of its properties only those that it has and a queue may need.
 func (e *envelope) open(stored []byte, ref Ref) error {
 	if err := e.Parse(stored); err != nil {
 		return err
 	}
 	e.ref, e.ttl = ref, arguments.None
+	e.bodySize = ref.Size - uint32(len(stored)-len(e.Body))
 	if !amqpwire.PeekPropertyFlags(e.Properties).Has(amqpwire.HasPriority | amqpwire.HasExpiration) {
 		return nil
 	}
@@ -55,13 +57,12 @@ func (e *envelope) open(stored []byte, ref Ref) error {
 
 // reopen reads a message back from storage. A failure stops the node.
 func (m *Machine) reopen(e *envelope, message *backlog.Message) bool {
-	stored, err := m.bodies.Read(message.Ref)
-	*e = envelope{marks: message.Marks.Fresh(), stored: stored}
-	if err == nil {
-		err = e.open(stored, message.Ref)
+	stored, ok := m.read(message.Head())
+	if *e = (envelope{marks: message.Marks.Fresh(), stored: stored}); !ok {
+		return false
 	}
-	if err != nil {
-		m.err = fmt.Errorf("read the message at offset %d of log entry %d: %w", message.Ref.Offset, message.Ref.Index, err)
+	if err := e.open(stored, message.Ref); err != nil {
+		m.stop(fmt.Errorf("the message at offset %d of log entry %d: %w", message.Ref.Offset, message.Ref.Index, err))
 		return false
 	}
 	if e.history = message.History; e.history != nil {
@@ -104,15 +105,26 @@ func (e *envelope) deduplicationID() (dedup.ID, bool) {
 
 // route leaves the message's targets in m.router, and reports whether it has any.
 func (m *Machine) route(x *exchange, e *envelope) bool {
-	routed := m.router.route(x, e)
-	m.enqueues += uint64(m.router.targets())
+	r := &m.router
+	routed := r.route(x, e)
+	m.enqueues += uint64(r.count())
+	m.effort.steps -= r.detours
 	return routed
 }
 
-// router finds where a message goes. It changes nothing but itself, so a reader can bring its own.
-type router struct {
+// targets is where a message goes.
+type targets struct {
 	queues   []*queue    // Each once, the oldest first.
 	delayers []*exchange // They hold the message until its delay is over. Also the oldest first.
+}
+
+func (t *targets) count() int { return len(t.queues) + len(t.delayers) }
+
+// router finds where a message goes. It changes nothing but itself, so a reader can bring its own.
+type router struct {
+	targets
+	held    bool // The way leads through something that is half deleted or half imported.
+	detours int  // The effort that led to no further target.
 
 	exchanges routing.Set[*exchange]
 	matches   []*binding
@@ -122,7 +134,7 @@ type router struct {
 
 // route reports whether the message goes anywhere.
 func (r *router) route(x *exchange, e *envelope) bool {
-	r.queues, r.delayers = r.queues[:0], r.delayers[:0]
+	r.queues, r.delayers, r.held, r.detours = r.queues[:0], r.delayers[:0], false, 0
 	if x.name == "" {
 		r.byName(x.vhost, e)
 	} else {
@@ -131,6 +143,7 @@ func (r *router) route(x *exchange, e *envelope) bool {
 		for i := 0; i < len(r.exchanges.Items); i++ {
 			r.visit(r.exchanges.Items[i], e)
 		}
+		r.detours = (len(r.exchanges.Items) - 1) * searchCost
 	}
 	if len(r.delayers) > 1 {
 		slices.SortFunc(r.delayers, func(a, b *exchange) int { return cmp.Compare(a.id, b.id) })
@@ -138,18 +151,24 @@ func (r *router) route(x *exchange, e *envelope) bool {
 	for i := 1; i < len(r.queues); i++ {
 		if r.queues[i-1].id >= r.queues[i].id {
 			slices.SortFunc(r.queues, func(a, b *queue) int { return cmp.Compare(a.id, b.id) })
+			found := len(r.queues)
 			r.queues = slices.Compact(r.queues)
+			r.detours += found - len(r.queues)
 			break
 		}
 	}
-	return r.targets() > 0
+	if len(x.vhost.ruins) > 0 && slices.ContainsFunc(r.queues, func(q *queue) bool { return q.deleted }) {
+		r.held = true
+	}
+	return r.count() > 0
 }
-
-func (r *router) targets() int { return len(r.queues) + len(r.delayers) }
 
 func (r *router) visit(x *exchange, e *envelope) {
 	s := &x.settings
 	switch {
+	case x.deleted, x.madeBy != 0 && x.madeBy == x.vhost.importing:
+		r.held = true
+		return
 	case x.name == "":
 		r.byName(x.vhost, e)
 		return

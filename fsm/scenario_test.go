@@ -1,6 +1,7 @@
 package fsm
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"maps"
@@ -12,6 +13,7 @@ import (
 
 	"warren/amqpwire"
 	"warren/fsm/command"
+	"warren/fsm/feature"
 )
 
 var rewrite = flag.Bool("rewrite", false, "write what the scenarios give into their files")
@@ -58,8 +60,10 @@ func playScenario(t *testing.T, lines []string) (played []string) {
 		var output []string
 		switch l := parseLine(text); {
 		case text == "" || text[0] == '#':
-		case text == "reset":
-			s = newScript(t, 2)
+		case l.word(0) == "reset":
+			s = newScriptAt(t, 2, cmp.Or(uint32(l.number(1)), feature.Latest))
+		case l.word(0) == "count":
+			output = s.show(l.word(1))[:1]
 		case l.word(0) == "show":
 			output = s.show(l.word(1))
 		default:
@@ -95,6 +99,9 @@ func (s *script) show(name string) []string {
 	}
 	ready := q.ready.Totals.Messages
 	lines := []string{fmt.Sprintf("%d ready, %d unacked, %d retrying", ready, q.unacked.Messages, q.held().Messages-ready)}
+	if stuck := q.stuck().Messages; stuck > 0 {
+		lines[0] += fmt.Sprintf(", %d dead letters wait", stuck)
+	}
 	for _, d := range q.peek(0, int(ready)) {
 		lines = append(lines, s.describeMessage(d))
 	}
@@ -106,6 +113,9 @@ func (s *script) describeAll(effects []Effect) (lines []string) {
 		if text := s.describe(e); text != "" {
 			lines = append(lines, strings.TrimSpace(s.names[e.To]+" "+text))
 		}
+	}
+	if most := 20; len(lines) > most {
+		return append(lines[:2], fmt.Sprintf("(%d more)", len(lines)-3), lines[len(lines)-1])
 	}
 	return lines
 }
@@ -119,8 +129,13 @@ func (s *script) describe(e Effect) string {
 		if detail.MessageCount+detail.ConsumerCount > 0 {
 			return fmt.Sprintf("declare-ok %+v", *detail)
 		}
-	case *amqpwire.QueueDeleteOk, *amqpwire.QueuePurgeOk, *amqpwire.BasicCancel, *amqpwire.BasicGetEmpty, *amqpwire.TxCommitOk, *Parked, *Redriven:
+	case *amqpwire.QueueDeleteOk, *amqpwire.QueuePurgeOk, *amqpwire.BasicCancel, *amqpwire.BasicGetEmpty, *amqpwire.TxCommitOk, *Parked, *Redriven, *Forgetful:
 		return strings.NewReplacer("*amqpwire.", "", "*fsm.", "", "&{}", "", "&", "").Replace(fmt.Sprintf("%T %+v", detail, detail))
+	case *Blockage:
+		if e.Kind == Notice {
+			return "log: " + detail.Error()
+		}
+		return "is blocked: " + detail.Error()
 	case error:
 		return detail.Error()
 	}
@@ -129,6 +144,12 @@ func (s *script) describe(e Effect) string {
 		return fmt.Sprintf("gets #%d (%d left) %s", d.Tag, e.Count, s.describeMessage(d))
 	case e.Kind == Deliver:
 		return fmt.Sprintf("%s #%d %s", d.Consumer, d.Tag, s.describeMessage(d))
+	case e.Kind == Pause:
+		return "pauses"
+	case e.Kind == Resume:
+		return "resumes"
+	case e.Kind == Result && s.names[e.To] == "admin" && fullEffort.steps < 1000:
+		return "is done"
 	case e.Kind == Return:
 		return "return " + s.describeMessage(d)
 	case e.Kind == Confirm:
@@ -157,7 +178,7 @@ func (s *script) describeMessage(d Delivery) string {
 	if err != nil {
 		s.tb.Fatal(err)
 	}
-	text := string(m.Body)
+	text := strings.TrimRight(string(m.Body), ".")
 	if len(m.Exchange) > 0 || d.history != nil {
 		text += fmt.Sprintf(" via %s:%s", m.Exchange, m.RoutingKey)
 	}
@@ -170,7 +191,7 @@ func (s *script) describeMessage(d Delivery) string {
 	for _, name := range slices.Sorted(maps.Keys(headers)) {
 		if deaths, ok := headers[name].([]any); ok && name == "x-death" && d.history != nil {
 			text += describeDeaths(deaths)
-		} else if !strings.Contains(name, "-death-") { // Package death tests the first and the last.
+		} else if !strings.Contains(name, "-death-") && name != "padding" { // Package death tests the first and the last.
 			text += fmt.Sprintf(" %s=%v", name, headers[name])
 		}
 	}

@@ -1,6 +1,7 @@
 package fsm
 
 import (
+	"bytes"
 	"cmp"
 	"slices"
 	"strconv"
@@ -111,9 +112,15 @@ func (s *script) run(text string) {
 		s.control(&commandpb.Control{Kind: &commandpb.Control_EndEpoch{EndEpoch: &commandpb.EndEpoch{Epoch: uint64(s.epochs[l.word(1)])}}})
 	case "alarm":
 		s.send(s.epochs["n1"], command.Command{Op: command.Alarm, Payload: []byte(l.word(1))}.Append(nil))
-	case "budget":
-		shrinkBudget(s.tb, int(l.number(1)))
-	case "redrive", "policy", "limit", "delete-vhost", "force-close":
+	case "effort":
+		shrinkEffort(s.tb, int(l.number(1)))
+	case "steps":
+		shrinkSteps(s.tb, int(l.number(1)))
+	case "memory", "disk":
+		s.report(l)
+	case "raise":
+		s.control(&commandpb.Control{Kind: &commandpb.Control_RaiseVersion{RaiseVersion: &commandpb.RaiseVersion{Version: feature.Latest}}})
+	case "redrive", "policy", "limit", "delete-vhost", "force-close", "import", "permit":
 		request := s.newClient("admin", "n1")
 		s.send(request.Epoch, s.proto(command.Admin, request.Handle, s.adminCommand(l)))
 	default:
@@ -122,6 +129,37 @@ func (s *script) run(text string) {
 			s.send(c.Epoch, commands)
 		}
 	}
+}
+
+// report gives a node so many KiB of memory for the state, or of room on its disk.
+func (s *script) report(l line) {
+	node, _ := take[string](l, "node")
+	epoch := s.epochs[cmp.Or(node, "n1")]
+	report := &commandpb.Resources{Memory: unbounded, DiskUntil: unbounded, Voters: []string{"n1", "n2"}}
+	if l.word(0) == "memory" {
+		report.Memory = l.number(1) << 10
+	} else {
+		report.DiskUntil = s.machine().Usage().Written + l.number(1)<<10
+	}
+	report.MemoryNow = report.Memory
+	if now, lowered := take[int64](l, "now"); lowered {
+		report.MemoryNow = now << 10
+	}
+	if voter, only := take[string](l, "voter"); only {
+		report.Voters = []string{voter}
+	}
+	s.send(epoch, s.proto(command.Resources, 0, report))
+}
+
+// imported returns an exchange with so many queues bound to it, all named after it.
+func imported(vhost, name, kind string, queues int) *adminpb.Definitions {
+	d := &adminpb.Definitions{Exchanges: []*adminpb.Exchange{{Vhost: vhost, Name: name, Type: kind, Durable: true}}}
+	for i := range queues {
+		queue := name + strconv.Itoa(i)
+		d.Queues = append(d.Queues, &adminpb.Queue{Vhost: vhost, Name: queue, Durable: true})
+		d.Bindings = append(d.Bindings, &adminpb.Binding{Vhost: vhost, Source: name, Destination: queue, RoutingKey: "1"})
+	}
+	return d
 }
 
 func (s *script) adminCommand(l line) *adminpb.Command {
@@ -140,6 +178,13 @@ func (s *script) adminCommand(l line) *adminpb.Command {
 		return &adminpb.Command{Kind: &adminpb.Command_CloseConnections{CloseConnections: &adminpb.CloseConnections{
 			Connections: []*adminpb.CloseConnections_Address{{Epoch: uint64(c.Epoch), Handle: uint64(c.Handle)}}, Reason: "go away",
 		}}}
+	case "import":
+		put = imported("/", l.word(1), l.word(2), int(l.number(3)))
+		if l.has("broken") {
+			put.Bindings = append(put.Bindings, &adminpb.Binding{Vhost: "/", Source: l.word(1), Destination: "missing"})
+		}
+	case "permit":
+		put.Permissions = []*adminpb.Permission{{User: "guest", Vhost: "/", Configure: l.word(1), Write: l.word(1), Read: l.word(1)}}
 	case "policy":
 		put.Policies = []*adminpb.Policy{{
 			Vhost: "/", Name: l.word(1), Pattern: l.word(2), ApplyTo: "all", Operator: l.has("operator"),
@@ -191,6 +236,9 @@ func (s *script) connection(channel string) *client {
 	if c == nil {
 		c = s.newClient(name+".*", nodeOf(name))
 		info := &commandpb.Connection{Vhost: "/", User: "guest", LiveQos: strings.HasSuffix(name, "celery")}
+		if strings.HasSuffix(name, "narrow") {
+			info.FrameMax = amqpwire.FrameMinSize
+		}
 		s.send(c.Epoch, s.proto(command.OpenConnection, c.Handle, info))
 	}
 	return c
@@ -219,6 +267,8 @@ func (s *script) commands(c *client, l line) (commands []byte) {
 			written = -1
 		}
 		return command.AppendNumber(nil, command.CloseChannel, c.Handle, uint64(written))
+	case "abandon":
+		return command.Command{Op: command.Abandon, Handle: s.connection(l.word(0)).Handle}.Append(nil)
 	case "disconnect":
 		conn := s.connection(l.word(0))
 		for name := range s.clients {
@@ -272,6 +322,11 @@ func publishes(channel command.Handle, l line) (commands []byte) {
 	if queue, ok := take[string](l, "died-in"); ok {
 		l.args["x-death"] = []any{amqpwire.Table{"queue": queue}}
 	}
+	if size, ok := take[int64](l, "padding"); ok {
+		l.args["padding"] = strings.Repeat("p", int(size))
+	}
+	size, _ := take[int64](l, "size")
+	times, _ := take[int64](l, "times")
 	if len(l.args) > 0 {
 		p.Flags, p.Headers = p.Flags|amqpwire.HasHeaders, amqpwire.AppendTable(nil, l.args)
 	}
@@ -281,9 +336,10 @@ func publishes(channel command.Handle, l line) (commands []byte) {
 		flags = command.Mandatory
 	}
 	for body := range strings.SplitSeq(l.word(4), ",") {
+		body += strings.Repeat(".", max(int(size)-len(body), 0))
 		commands = append(command.AppendPublish(commands, channel, flags, &m, len(body)), body...)
 	}
-	return commands
+	return bytes.Repeat(commands, int(max(times, 1)))
 }
 
 func (s *script) method(l line) amqpwire.Method {

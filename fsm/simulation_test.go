@@ -12,7 +12,7 @@ import (
 	"testing"
 )
 
-var seeds = flag.Int("seeds", 2, "how many simulations to run")
+var seeds = flag.Int("seeds", 4, "how many simulations to run")
 
 // The ledger is a chain of queues that may never lose a message, whatever else goes on. Its
 // messages have bodies that start with L.
@@ -39,6 +39,7 @@ type simulation struct {
 	random     *rand.Rand
 	lines      []string
 	bodies     int
+	strained   bool // All work is split, and memory comes and goes.
 	open       map[Address]map[uint64]string // The bodies that each channel holds, by tag.
 	failed     []string
 	owed       map[string]bool // Published, and not known to be settled.
@@ -70,11 +71,15 @@ func simulate(t *testing.T, seed uint64, steps int) *Machine {
 			t.Logf("the last lines of the script:\n%s", strings.Join(s.lines[max(len(s.lines)-40, 0):], "\n"))
 		}
 	}()
-	if seed%2 == 1 {
-		s.do("budget 20")
-	}
 	for _, text := range ledgerSetup {
 		s.do(text)
+	}
+	if seed%2 == 1 {
+		s.do("effort 20")
+	}
+	if s.strained = seed%4 >= 2; s.strained {
+		s.do("steps " + s.oneOf("1", "5", "20", "60"))
+		override(t, &smallHolding, 1000)
 	}
 	for range steps / 50 {
 		// A snapshot is encoded while the machine goes on, and must not notice.
@@ -104,6 +109,8 @@ func (s *simulation) step() {
 		name := s.failed[0]
 		s.failed = s.failed[1:]
 		s.do(strings.Replace(name+" close", ".* close", " disconnect", 1))
+	} else if s.strained && s.chance(8) {
+		s.do(s.strainLine())
 	} else {
 		s.do(s.nextLine())
 	}
@@ -154,6 +161,15 @@ func (s *simulation) nextLine() string {
 		"redrive "+s.oneOf(ledgerQueues[1:]...)+s.some(30, "count=$n", "to=ledger3"), "redrive "+s.oneOf(otherQueues...),
 		"policy p ^[qx] max-length=9"+s.some(30, "max-length=$n", "message-ttl=$t", "dead-letter-exchange=x1", "alternate-exchange=x2"))
 }
+
+func (s *simulation) strainLine() string {
+	return s.oneOf("memory "+s.oneOf("40", "90", "120", "150", "200", "9999"), "memory 9999", "disk "+s.oneOf("0", "1", "9999"), "wait 600",
+		"limit / max-messages "+s.oneOf("20", "-1", "-1"), s.oneOf(channelNames...)+" abandon", s.oneOf("permit .*", "permit ^[la]"),
+		"import "+s.oneOf(otherExchanges[:3]...)+s.oneOf(" fanout 4", " x-consistent-hash 3", " fanout 2 broken"))
+}
+
+// waits reports whether some command of a channel's connection is yet to be applied.
+func (s *simulation) waits(ch *channel) bool { return ch.epoch.inboxes.Get(ch.client()) != nil }
 
 func (s *simulation) newBodies(prefix string) string {
 	var bodies []string
@@ -219,8 +235,11 @@ func (s *simulation) do(text string) {
 	direct := c != nil && !c.transactional
 	s.run(text)
 	if direct { // Timers run first, and may have closed the channel.
-		ch := s.machine().epochs.Get(c.Epoch)
-		direct = ch != nil && ch.channels.Get(c.Handle) != nil && !ch.channels.Get(c.Handle).failed
+		var ch *channel
+		if e := s.machine().liveEpoch(c.Epoch); e != nil {
+			ch = e.channels.Get(c.Handle)
+		}
+		direct = ch != nil && !ch.failed && !s.waits(ch)
 	}
 	switch verb := l.word(1); {
 	case verb == "publish" && l.word(2) == "ledger" && direct:
@@ -275,12 +294,16 @@ func (s *simulation) observe(e Effect) {
 // checkLedger finds each message in exactly one place until it is acknowledged, and then in none.
 func (s *simulation) checkLedger() error {
 	held := make(map[string]bool)
+	commands := waitingCommands(s.machine())
 	for ref := range s.machine().Snapshot().Refs() {
+		if commands[ref] {
+			continue
+		}
 		if body := s.render(Delivery{Ref: ref}).Body; body[0] == 'L' {
 			if held[string(body)] || s.acked[string(body)] {
 				return fmt.Errorf("%s is held twice, or after its ack", body)
 			}
-			held[string(body)] = true
+			held[string(body)], s.owed[string(body)] = true, true
 		}
 	}
 	for body := range s.owed {
@@ -293,18 +316,42 @@ func (s *simulation) checkLedger() error {
 	return nil
 }
 
+func waitingCommands(m *Machine) map[Ref]bool {
+	refs := make(map[Ref]bool)
+	for e := range m.epochs.All() {
+		for in := range e.inboxes.All() {
+			for _, r := range in.runs {
+				refs[r.Ref] = true
+			}
+		}
+	}
+	for _, r := range m.desk.requests {
+		refs[r.payload] = true
+	}
+	return refs
+}
+
 // drain takes the clients away, after which every message of the ledger must be there to get.
 func (s *simulation) drain() {
 	s.do("restart n1 cold")
+	s.do("memory 9999")
 	s.do("wait 100000")
+	override(s.tb, &fullEffort.steps, 1000)
 	for _, name := range ledgerQueues {
 		for q := s.machine().vhosts.Get("/").queues.Get(name); q != nil && q.ready.Len() > 0; {
 			s.do("a get " + name + " auto-ack")
+			s.do("a written 999999")
 		}
 	}
 	for body := range s.owed {
 		if !s.maybeAcked[body] {
 			s.tb.Errorf("%s never arrived", body)
 		}
+	}
+	s.do("delete-vhost")
+	s.do("restart n1 cold")
+	s.do("wait 1000")
+	if m := s.machine(); m.account != (account{}) || m.liveBytes != 0 || m.timers.Len() > 0 {
+		s.tb.Errorf("with everything gone, the account is %+v, with %d live bytes and %d timers", m.account, m.liveBytes, m.timers.Len())
 	}
 }

@@ -85,11 +85,19 @@ func (c *stateCoder) machine() {
 	codec.Each(c.Coder, codec.Within(c.Coder, &m.epochs), c.epoch)
 	codec.Each(c.Coder, codec.Within(c.Coder, &m.redrives), c.redrive)
 	backlog.Note(c.refs, codec.List(c.Coder, &m.dying, codeDeadLetter), func(d deadLetter) Ref { return d.Ref })
+	if c.hasWork() {
+		c.budget()
+		c.desk()
+	}
+	if c.Reading() && c.Err() == nil {
+		m.reckonRestored()
+	}
 }
 
 func (c *stateCoder) redrive(r *redrive) {
-	c.uints(&r.id, (*uint64)(&r.requester.Epoch), (*uint64)(&r.requester.Handle), &r.sourceID, &r.limit)
-	c.uints(&r.cursor, &r.lastArrival, &r.Moved, &r.NoTarget, &r.Forbidden, &r.Full)
+	c.uints(&r.id)
+	c.address(&r.requester)
+	c.uints(&r.sourceID, &r.limit, &r.cursor, &r.lastArrival, &r.Moved, &r.NoTarget, &r.Forbidden, &r.Full)
 	c.String(&r.vhost, &r.source, &r.target, &r.user)
 	c.timer(r)
 	if c.Reading() {

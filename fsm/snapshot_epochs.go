@@ -19,12 +19,17 @@ func (c *stateCoder) epoch(e *epoch) {
 	}
 	codec.Each(c.Coder, codec.Within(c.Coder, &e.connections), func(conn *connection) { c.connection(e, conn) })
 	codec.Each(c.Coder, codec.Within(c.Coder, &e.channels), func(ch *channel) { c.channel(e, ch) })
+	if c.hasWork() {
+		c.epochWork(e)
+	}
 }
 
 func (c *stateCoder) connection(e *epoch, conn *connection) {
 	codec.Int(c.Coder, &conn.address.Handle)
 	c.ints(&conn.openedAt)
-	c.Bool(&conn.failed)
+	if c.Bool(&conn.failed); c.hasWork() {
+		c.Bool(&conn.closing)
+	}
 	marshalled(c, &conn.info,
 		func(info *commandpb.Connection) ([]byte, error) { return proto.Marshal(info) },
 		func(data []byte) (*commandpb.Connection, error) {
@@ -96,6 +101,9 @@ func (c *stateCoder) channel(e *epoch, ch *channel) {
 		c.Bool(&s.multiple)
 		codec.Int(c, &s.outcome)
 	})
+	if c.hasWork() {
+		c.channelWork(ch)
+	}
 }
 
 func (c *stateCoder) consumer(ch *channel, con *consumer) {
@@ -172,14 +180,14 @@ func (c *stateCoder) linker(ch *channel) func(d *outstanding, queueID, consumerI
 		consumers[con.id] = con
 	}
 	return func(d *outstanding, queueID, consumerID uint64) {
-		if d.queue = c.queues[queueID]; d.queue == nil {
-			d.queue = &queue{id: queueID, vhost: ch.vhost, deleted: true}
-			c.queues[queueID] = d.queue
-		}
+		d.queue = c.queueOrShell(ch.vhost, queueID)
 		if d.consumer = consumers[consumerID]; d.consumer == nil && consumerID != 0 {
 			d.consumer = &consumer{id: consumerID, channel: ch, queue: d.queue, cancelled: true}
 			consumers[consumerID] = d.consumer
 		}
 		d.countIn(ch)
+		if ch.vhost.held.Add(&d.Slot); d.queue.deleted {
+			c.m.reckon(d.queue)
+		}
 	}
 }

@@ -8,15 +8,16 @@ import (
 	"warren/amqpwire"
 	"warren/fsm/backlog"
 	"warren/fsm/codec"
-	"warren/fsm/policy"
 )
 
 func (c *stateCoder) vhost(v *vhost) {
 	c.String(&v.name)
 	c.counters(&v.counters)
-	marshalled(c, &v.policies, (*policy.Set).Marshal, policy.Unmarshal)
-	if c.Reading() {
-		c.m.vhosts.Put(v.name, v)
+	if c.policies(&v.policies); c.Reading() {
+		c.m.addVHost(v)
+	}
+	if c.hasWork() {
+		c.vhostWork(v)
 	}
 	codec.Each(c.Coder, c.queuesOf(v), func(q *queue) { c.queue(v, q) })
 	codec.Each(c.Coder, codec.Within(c.Coder, &v.replyQueues), func(q *queue) { c.queue(v, q) })
@@ -26,14 +27,27 @@ func (c *stateCoder) vhost(v *vhost) {
 			exchanges[x.id] = x
 		}
 	})
-	for x := range codec.Within(c.Coder, &v.exchanges) {
-		codec.EachLater(c.Coder, &x.bindings, codeBinding, func(b *binding) {
-			b.source, b.queue, b.exchange = x, c.queues[b.destinationID], exchanges[b.destinationID]
-			if c.found(b.queue != nil || b.exchange != nil) {
-				b.add()
-			}
-		})
+	if c.hasWork() {
+		c.ruins(v, exchanges)
+		codec.Each(c.Coder, codec.Within(c.Coder, &v.waitlists), func(w *waitlist) { c.waitlist(v, w) })
 	}
+	for x := range codec.Within(c.Coder, &v.exchanges) {
+		c.bindings(x, exchanges)
+	}
+	for _, r := range v.ruins {
+		if r.exchange != nil {
+			c.bindings(r.exchange, exchanges)
+		}
+	}
+}
+
+func (c *stateCoder) bindings(x *exchange, exchanges map[uint64]*exchange) {
+	codec.EachLater(c.Coder, &x.bindings, codeBinding, func(b *binding) {
+		b.source, b.queue, b.exchange = x, c.queues[b.destinationID], exchanges[b.destinationID]
+		if c.found(b.queue != nil || b.exchange != nil) {
+			b.add()
+		}
+	})
 }
 
 func codeBinding(c *codec.Coder, b *binding) {
@@ -41,15 +55,24 @@ func codeBinding(c *codec.Coder, b *binding) {
 	c.String(&b.key, &b.encodedArgs)
 }
 
-func (c *stateCoder) exchange(v *vhost, x *exchange) {
-	c.uints(&x.id)
+func (c *stateCoder) exchangeSpec(x *exchangeSpec) {
 	c.String(&x.name, &x.kind)
 	c.Bool(&x.durable, &x.autoDelete, &x.internal)
 	c.table(&x.args)
+}
+
+func (c *stateCoder) exchange(v *vhost, x *exchange) {
+	c.uints(&x.id)
+	c.exchangeSpec(&x.exchangeSpec)
 	c.counters(&x.counters)
 	x.delayed.Code(c.Coder, c.refs)
+	if c.hasWork() {
+		c.uints(&x.madeBy)
+	}
 	if c.timer(x); c.Reading() {
 		v.addExchange(x)
+		v.held.Include(x.delayed.Totals)
+		c.m.reckonDelayed(x)
 	}
 }
 
@@ -65,7 +88,7 @@ func (c *stateCoder) queueArgs(q *queue) {
 		}
 	}
 	if c.Reading() {
-		q.args, q.encodedArgs = last.table, last.encoded
+		q.args, q.encodedArgs = nilIfEmpty(last.table), last.encoded
 	}
 }
 
@@ -90,6 +113,14 @@ func (c *stateCoder) queue(v *vhost, q *queue) {
 	}
 	if q.seen != nil {
 		q.seen.Code(c.Coder)
+	}
+	if c.hasWork() && c.Flag(q.forgets || q.heldBy != Address{}) {
+		c.Bool(&q.forgets)
+		c.address(&q.heldBy)
+	}
+	if c.Reading() {
+		v.held.Include(q.held())
+		c.m.reckon(q)
 	}
 }
 

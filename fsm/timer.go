@@ -1,35 +1,11 @@
 package fsm
 
 import (
+	"math/bits"
+
 	"warren/fsm/arguments"
 	"warren/fsm/backlog"
 )
-
-// budget bounds the bulk work of one proposal, so that a million messages expiring in one queue
-// hold up no other. It is a count and not a time, since every replica must stop at the same
-// message. A unit is about what it takes to drop one.
-type budget struct {
-	moves   int // For taking messages out of queues and exchanges.
-	letters int // For routing dead letters.
-}
-
-// fullBudget is spent in a few milliseconds.
-var fullBudget = budget{moves: 16384, letters: 16384}
-
-const (
-	searchCost = 3 // For reaching into the middle of a long queue.
-	wakeCost   = 8 // For looking at a sleeper, which may turn out to have nothing to do.
-)
-
-// readCost is for a message that must be read from storage and routed.
-func readCost(ref Ref) int { return 16 + int(ref.Size/1024) }
-
-// earn pays for a death that a client's own command may cause, so that the work cannot pile up
-// under a steady load.
-func (b *budget) earn(ref Ref) {
-	b.moves += 1 + searchCost + readCost(ref)
-	b.letters += readCost(ref)
-}
 
 // sleeper is something that has work to do at a log time.
 type sleeper interface {
@@ -77,6 +53,16 @@ func (m *Machine) schedule(s sleeper, due int64) {
 	m.timers.Insert(timer{*w, s})
 }
 
+const shortestPoll, longestPoll = 4, 512 // Milliseconds.
+
+// poll has s woken to look again for something that it has awaited since a log time. The longer it
+// has waited, the more rarely. Times are rounded, so that many sleepers share few ticks.
+func (m *Machine) poll(s sleeper, since, atLeast int64) {
+	wait := max(min((m.now-since)/8, longestPoll), shortestPoll, atLeast)
+	period := int64(1) << (bits.Len64(uint64(wait)) - 1)
+	m.schedule(s, m.now+period-m.now%period)
+}
+
 func (m *Machine) unschedule(s sleeper) {
 	if w := s.alarm(); w.serial != 0 {
 		m.timers.Remove(timer{wakeup: *w})
@@ -86,12 +72,12 @@ func (m *Machine) unschedule(s sleeper) {
 
 func (m *Machine) runTimers() {
 	m.settle()
-	for m.timers.Len() > 0 && m.timers.First().due <= m.now && m.budget.moves > 0 && m.err == nil {
+	for m.timers.Len() > 0 && m.timers.First().due <= m.now && m.effort.moves > 0 && m.effort.steps > 0 && m.err == nil {
 		s := m.timers.First().sleeper
 		m.unschedule(s)
 		s.wake(m)
 		m.settle()
-		m.budget.moves -= wakeCost
+		m.effort.moves -= wakeCost
 	}
 }
 
@@ -103,7 +89,7 @@ func (q *queue) nextDue() int64 {
 	switch {
 	case q.deleted:
 		return backlog.Never
-	case q.overflows() || q.seen != nil && q.remembersTooMany():
+	case q.overflows() || q.ready.Len() > 0 && q.line.Len() > 0 || q.seen != nil && q.remembersTooMany():
 		return 0
 	}
 	due := min(q.ready.NextExpiry(), q.retrying.NextDue(), q.expiresAt())
@@ -127,16 +113,19 @@ func (q *queue) wake(m *Machine) {
 		m.deleteQueue(q)
 		return
 	}
-	// Half of the budget is left for what serving the queue has to drop.
-	reserve := m.budget.moves / 2
-	for q.retrying.NextDue() <= m.now && m.budget.moves > reserve {
+	// Half of the effort is left for what serving the queue has to drop.
+	reserve := m.effort.moves / 2
+	for q.retrying.NextDue() <= m.now && m.effort.moves > reserve {
 		message := q.retrying.PopFirst()
 		q.ready.Add(&message)
-		m.budget.moves -= 1 + searchCost
+		m.effort.moves -= 1 + searchCost
 	}
-	for q.hasStaleID(m.now) && m.budget.moves > reserve {
+	if q.retrying.NextDue() == backlog.Never {
+		q.retrying = nil
+	}
+	for q.hasStaleID(m.now) && m.effort.moves > reserve {
 		q.seen.DropOldest()
-		m.budget.moves -= 1 + searchCost
+		m.effort.moves -= 1 + searchCost
 	}
 	m.touch(q)
 }

@@ -20,6 +20,7 @@ type uncommitted struct {
 	// Their order by tag is one to carry them out in: a multiple takes what those before it left.
 	settlements sorted.List[settlement]
 	through     uint64 // No delivery up to this tag is left to settle.
+	committed   bool   // Its publishes are done, and its settlements are under way.
 }
 
 func (u *uncommitted) add(s settlement) {
@@ -36,42 +37,71 @@ func (u *uncommitted) covers(tag uint64) bool {
 	return named || tag <= u.through
 }
 
-// commit applies a Transaction command, whose payload ends at an offset in the entry. It checks
-// all of it first, so that a failure leaves nothing done.
-func (m *Machine) commit(ch *channel, publishes []byte, end uint32) (amqpwire.MethodID, error) {
+// commit applies a Transaction command, whose payload is stored at a place. It checks all of it
+// first, so that a failure leaves nothing done.
+func (m *Machine) commit(ch *channel, publishes []byte, place Ref) (amqpwire.MethodID, error) {
 	if ch.mode != transactional {
 		return amqpwire.TxCommitID, amqpwire.Errorf(amqpwire.PreconditionFailed, "channel is not transactional")
 	}
-	var plan commitPlan
-	cause, err := eachPublish(publishes, end, func(c command.Command, end uint32) (amqpwire.MethodID, error) {
-		m.stop(c.CheckKnown())
-		return m.prepare(ch, &c, end, &plan)
-	})
-	if err != nil {
-		return cause, err
+	if !ch.uncommitted.committed {
+		if cause, err := m.commitPublishes(ch, publishes, place); err != nil {
+			return cause, err
+		}
+		ch.uncommitted.committed = true
 	}
-	cause, err = eachPublish(publishes, end, func(c command.Command, end uint32) (amqpwire.MethodID, error) {
-		return amqpwire.BasicPublishID, m.publish(ch, &c, end)
-	})
-	if err != nil {
-		return cause, err
+	if err := m.settled(ch, m.carryOutCommitted(ch)); err != nil {
+		return 0, err
 	}
-	for ch.uncommitted.settlements.Len() > 0 {
-		m.carryOut(ch, ch.uncommitted.settlements.PopFirst())
-	}
-	ch.uncommitted.through = 0
 	m.reply(ch.address, &amqpwire.TxCommitOk{})
 	return 0, nil
 }
 
-func eachPublish(rest []byte, end uint32, do func(command.Command, uint32) (amqpwire.MethodID, error)) (amqpwire.MethodID, error) {
-	for len(rest) > 0 {
+func (m *Machine) commitPublishes(ch *channel, publishes []byte, place Ref) (amqpwire.MethodID, error) {
+	var plan commitPlan
+	cause, err := eachPublish(publishes, place, func(c command.Command, place Ref) (amqpwire.MethodID, error) {
+		m.stop(c.CheckKnown())
+		return m.prepare(ch, &c, place, &plan)
+	})
+	if err != nil || len(publishes) == 0 {
+		return cause, err
+	}
+	if plan.demand.memory > m.backlogRoom() {
+		return amqpwire.TxCommitID, amqpwire.Errorf(amqpwire.PreconditionFailed,
+			"the cluster has too little memory for a transaction that enqueues %d messages", plan.enqueues)
+	}
+	if err := m.roomToPublish(ch.vhost, &plan.demand); err != nil {
+		return amqpwire.TxCommitID, err
+	}
+	return eachPublish(publishes, place, func(c command.Command, place Ref) (amqpwire.MethodID, error) {
+		e := &m.envelope
+		x, err := m.receive(ch, &c, place, e)
+		if err == nil {
+			m.route(x, e)
+			m.accept(ch, x, e, c.Flags)
+		}
+		return amqpwire.BasicPublishID, err
+	})
+}
+
+// carryOutCommitted reports whether it has finished.
+func (m *Machine) carryOutCommitted(ch *channel) bool {
+	for u := &ch.uncommitted; u.settlements.Len() > 0; u.settlements.DropFirst() {
+		if m.effort.steps <= 0 || !m.carryOut(ch, *u.settlements.First()) {
+			return false
+		}
+	}
+	ch.uncommitted.through, ch.uncommitted.committed = 0, false
+	return true
+}
+
+func eachPublish(all []byte, place Ref, do func(command.Command, Ref) (amqpwire.MethodID, error)) (amqpwire.MethodID, error) {
+	for rest := all; len(rest) > 0; {
 		c, after, err := command.Next(rest)
 		if err != nil || c.Op != command.Publish {
 			return amqpwire.TxCommitID, command.ErrMalformed
 		}
 		rest = after
-		if cause, err := do(c, end-uint32(len(rest))); err != nil {
+		if cause, err := do(c, place.Part(len(all)-len(rest)-len(c.Payload), len(c.Payload))); err != nil {
 			return cause, err
 		}
 	}
@@ -79,14 +109,19 @@ func eachPublish(rest []byte, end uint32, do func(command.Command, uint32) (amqp
 }
 
 // prepare checks a publish.
-func (m *Machine) prepare(ch *channel, c *command.Command, end uint32, plan *commitPlan) (amqpwire.MethodID, error) {
+func (m *Machine) prepare(ch *channel, c *command.Command, place Ref, plan *commitPlan) (amqpwire.MethodID, error) {
 	e := &m.envelope
-	x, err := m.receive(ch, c, end, e)
+	x, err := m.receive(ch, c, place, e)
 	if err != nil {
 		return amqpwire.BasicPublishID, err
 	}
-	m.route(x, e)
-	plan.enqueues += m.router.targets()
+	if m.route(x, e); m.router.held {
+		return amqpwire.TxCommitID, errHeld
+	}
+	plan.demand.add(ch.vhost, &m.router.targets, nil)
+	if plan.enqueues += m.router.count(); m.features.SplitWork {
+		plan.enqueues += m.router.detours / objectCost // They take time too.
+	}
 	if plan.enqueues > maxTransactionEnqueues {
 		return amqpwire.TxCommitID, amqpwire.Errorf(amqpwire.PreconditionFailed,
 			"a transaction may not enqueue more than %d messages, counting each once per queue that it reaches", maxTransactionEnqueues)
@@ -103,6 +138,7 @@ func (m *Machine) prepare(ch *channel, c *command.Command, end uint32, plan *com
 // commitPlan tracks what a transaction would add to queues.
 type commitPlan struct {
 	enqueues   int
+	demand     demand
 	admissions map[*queue]*admission // To those that refuse messages when full.
 }
 
@@ -143,6 +179,9 @@ func (q *queue) credit() (total int) {
 	taken := make(map[*channel]int)
 	for t := range q.line.All() {
 		c, ch := t.consumer, t.consumer.channel
+		if total >= maxTransactionEnqueues {
+			break
+		}
 		own, shared := math.MaxInt32, command.DeliveryWindow-int(ch.lastTag-ch.written)
 		if !c.autoAck && c.prefetch != 0 {
 			own = int(c.prefetch) - c.unacked

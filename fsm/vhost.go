@@ -4,7 +4,10 @@ import (
 	"fmt"
 
 	"warren/amqpwire"
+	"warren/fsm/access"
 	"warren/fsm/arguments"
+	"warren/fsm/backlog"
+	"warren/fsm/footprint"
 	"warren/fsm/policy"
 	"warren/fsm/sorted"
 )
@@ -22,6 +25,19 @@ type vhost struct {
 	bindings    int
 	consumers   int
 	counters    Counters
+
+	ruins     []ruin
+	waitlists sorted.List[*waitlist]
+	rollout   *rollout // Of policies that are not in force everywhere yet.
+	importing uint64   // The import that is adding to it.
+	evicted   bool     // It is being deleted, and has no client left.
+	wakeup
+
+	account *account
+	held    backlog.Totals // All its messages, each counted once per queue.
+	// Its limits on those, as of some rules.
+	limitsFrom            *access.State
+	maxMessages, maxBytes int64
 }
 
 var builtInExchanges = []exchangeSpec{
@@ -39,7 +55,7 @@ func (m *Machine) createVHost(name string) *vhost {
 	v := m.vhosts.Get(name)
 	if v == nil {
 		v = &vhost{name: name}
-		m.vhosts.Put(name, v)
+		m.addVHost(v)
 		for _, spec := range builtInExchanges {
 			m.createExchange(v, spec)
 		}
@@ -47,42 +63,69 @@ func (m *Machine) createVHost(name string) *vhost {
 	return v
 }
 
+func (m *Machine) addVHost(v *vhost) {
+	m.vhosts.Put(v.name, v)
+	v.account = &m.account
+	m.account.topology += v.memory()
+}
+
+func (v *vhost) memory() int64 { return vhostMemory + footprint.Strings(v.name) + v.policies.Memory() }
+
+func newVHostMemory(name string) int64 {
+	total := (&vhost{name: name}).memory()
+	for _, spec := range builtInExchanges {
+		total += spec.memory()
+	}
+	return total
+}
+
 func (m *Machine) requireVHost(name string) (*vhost, error) {
-	if v := m.vhosts.Get(name); v != nil {
+	if v := m.vhosts.Get(name); v != nil && m.access.HasVHost(name) { // Or it is half made, or half deleted.
 		return v, nil
 	}
 	return nil, amqpwire.Errorf(amqpwire.NotAllowed, "vhost %s not found", name)
 }
 
-// deleteVHost closes its connections without waiting for their nodes: nothing could go back.
-func (m *Machine) deleteVHost(v *vhost) {
-	reason := fmt.Sprintf("vhost '%s' is deleted", v.name)
-	for e := range m.epochs.All() {
-		for _, conn := range e.connections.Values() {
-			if conn.vhost == v {
-				m.forceClose(conn, reason)
-				m.closeConnection(conn)
-			}
+// deleteVHost reports whether it has finished. It closes connections without waiting for their
+// nodes: nothing could go back.
+func (m *Machine) deleteVHost(v *vhost, at *clientCursor) bool {
+	removeQueue := func(q *queue) bool { m.deleteQueue(q); return m.effort.steps > 0 }
+	removeExchange := func(x *exchange) bool { m.deleteExchange(x); return m.effort.steps > 0 }
+	v.evicted = v.evicted || m.evictClients(v, at)
+	if !v.evicted || !drain(&v.queues, removeQueue) || !drain(&v.exchanges, removeExchange) || !m.clearRuins(v, m.autoDelete) {
+		return false
+	}
+	for v.waitlists.Len() > 0 {
+		if !m.effort.spend(objectCost) {
+			return false
 		}
-		for _, ch := range e.channels.Values() {
-			if ch.vhost != v {
-				continue
-			}
-			if !ch.failed {
-				m.failChannel(ch, amqpwire.Errorf(amqpwire.ConnectionForced, "%s", reason), 0)
-			}
-			m.loseChannel(ch)
-		}
+		m.removeWaitlist(*v.waitlists.First())
 	}
-	for _, q := range v.queues.Values() {
-		m.removeQueue(q)
-	}
-	for _, x := range v.exchanges.Values() {
-		m.removeExchange(x)
-	}
-	m.forgetDeadLetters(v.name)
+	m.forgetDeadLetters(v)
 	m.forgetUnroutable(v.name)
+	m.unschedule(v)
 	m.vhosts.Delete(v.name)
+	m.account.topology -= v.memory()
+	return true
+}
+
+func (m *Machine) evictClients(v *vhost, at *clientCursor) bool {
+	reason := fmt.Sprintf("vhost '%s' is deleted", v.name)
+	return m.walkClients(at, func(conn *connection) bool {
+		if conn.vhost != v {
+			return true
+		}
+		m.forceClose(conn, reason)
+		return m.closeConnection(conn)
+	}, func(ch *channel) bool {
+		if ch.vhost != v {
+			return true
+		}
+		if !ch.failed {
+			m.failChannel(ch, amqpwire.Errorf(amqpwire.ConnectionForced, "%s", reason), 0)
+		}
+		return m.loseChannel(ch)
+	})
 }
 
 func (v *vhost) queueResource(name string) arguments.Resource {

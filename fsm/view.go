@@ -90,16 +90,17 @@ func (q *queue) describe(into *view.Queue) bool {
 	if q == nil || q.deleted {
 		return false
 	}
-	ready, held := q.ready.Totals, q.held()
+	ready, held, stuck := q.ready.Totals, q.held(), q.stuck()
 	*into = view.Queue{
 		Meter: view.Meter{
 			ID:      q,
 			Traffic: q.counters.traffic(),
-			Depth:   view.Depth{Ready: ready.Messages, Unacked: q.unacked.Messages, Delayed: held.Messages - ready.Messages},
+			Depth:   view.Depth{Ready: ready.Messages, Unacked: q.unacked.Messages, Delayed: held.Messages - ready.Messages, DeadLetters: stuck.Messages},
 		},
 		VHost: q.vhost.name, Name: q.name, Type: q.kind, Durable: q.durable, AutoDelete: q.autoDelete, Parking: q.isParking(),
 		Arguments: q.args, Policy: q.policy, Consumers: q.consumers.Len(), DeliveryLimit: q.settings.DeliveryLimit,
 		ReadyBytes: ready.BodyBytes, UnackedBytes: q.unacked.BodyBytes, DelayedBytes: held.BodyBytes - ready.BodyBytes,
+		DeadLetterBytes: stuck.BodyBytes,
 	}
 	if q.owner != nil {
 		into.Owner = new(view.Connection)
@@ -131,8 +132,9 @@ func (x *exchange) describe(into *view.Exchange) bool {
 	if x == nil || x.deleted {
 		return false
 	}
+	_, due := x.vhost.waitlisted(x.name, x.id)
 	*into = view.Exchange{
-		Meter: view.Meter{ID: x, Traffic: x.counters.traffic(), Depth: view.Depth{Delayed: x.delayed.Totals.Messages}},
+		Meter: view.Meter{ID: x, Traffic: x.counters.traffic(), Depth: view.Depth{Delayed: x.delayed.Totals.Messages + due.Messages}},
 		VHost: x.vhost.name, Name: x.name, Type: x.kind, Durable: x.durable, AutoDelete: x.autoDelete, Internal: x.internal,
 		Arguments: x.args, Policy: x.policy,
 	}
@@ -148,7 +150,9 @@ func (m *Machine) Route(vhost string, message *command.Message) (queues []string
 	var r router
 	r.route(x, &envelope{Message: *message, marks: backlog.Delayed, ttl: arguments.None})
 	for _, q := range r.queues {
-		queues = append(queues, q.name)
+		if !q.deleted {
+			queues = append(queues, q.name)
+		}
 	}
 	slices.Sort(queues)
 	return queues
@@ -191,5 +195,5 @@ func (b *binding) describe(into *view.Binding) bool {
 	} else {
 		into.Destination = b.queue.name
 	}
-	return true
+	return !b.isRuined()
 }

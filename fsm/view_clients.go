@@ -20,7 +20,10 @@ func (conn *connection) describe(into *view.Connection) bool {
 		Client: conn.info, Epoch: conn.address.Epoch, Handle: conn.address.Handle,
 		Node: conn.epoch.NodeName, ConnectedAt: conn.openedAt, Channels: conn.channels.Len(),
 	}
-	return !conn.failed
+	if in := conn.epoch.inboxes.Get(conn.address.Handle); in != nil && in.blockage.Cause != "" {
+		into.BlockedBy = in.blockage.Error()
+	}
+	return !conn.failed && !conn.isGoing()
 }
 
 // Channels lists the channels of all clients.

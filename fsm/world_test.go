@@ -3,6 +3,7 @@ package fsm
 import (
 	"bytes"
 	"fmt"
+	"maps"
 	"reflect"
 	"testing"
 
@@ -137,13 +138,41 @@ func (w *world) restore(i int) error {
 		return fmt.Errorf("replica %d differs from the first", i)
 	}
 	restored, err := Restore(bytes.NewReader(encoded), &w.log)
+	if err != nil {
+		return err
+	}
 	w.replicas[i] = restored
-	return err
+	return sameAccount(w.machine(), restored)
 }
 
-// shrinkBudget makes a few messages count as bulk, and as enough for a batch.
-func shrinkBudget(tb testing.TB, units int) {
-	full, enqueues := fullBudget, batchEnqueues
-	fullBudget, batchEnqueues = budget{units, units}, uint64(units)
-	tb.Cleanup(func() { fullBudget, batchEnqueues = full, enqueues })
+// sameAccount compares what a machine has kept count of with what another has worked out anew.
+func sameAccount(kept, restored *Machine) error {
+	if kept.account != restored.account || !maps.Equal(kept.blockages, restored.blockages) || kept.Alarm() != restored.Alarm() {
+		return fmt.Errorf("the account is %+v, and after a restore %+v", kept.account, restored.account)
+	}
+	for v := range kept.vhosts.All() {
+		if held := restored.vhosts.Get(v.name).held; held != v.held {
+			return fmt.Errorf("vhost %s holds %+v, and after a restore %+v", v.name, v.held, held)
+		}
+	}
+	return nil
+}
+
+// shrinkEffort makes a few messages count as bulk, and as enough for a batch.
+func shrinkEffort(tb testing.TB, units int) {
+	override(tb, &fullEffort, effort{units, units, fullEffort.steps})
+	override(tb, &batchEnqueues, uint64(units))
+}
+
+// shrinkSteps does the same for all other work.
+func shrinkSteps(tb testing.TB, steps int) {
+	override(tb, &fullEffort.steps, steps)
+	override(tb, &wideFanOut, 2)
+	override(tb, &partBytes, 1)
+}
+
+func override[T any](tb testing.TB, variable *T, value T) {
+	was := *variable
+	*variable = value
+	tb.Cleanup(func() { *variable = was })
 }

@@ -57,10 +57,12 @@ type Depth struct {
 	Ready   int64
 	Unacked int64
 	Delayed int64 // Waiting for a retry or, in an exchange, for their x-delay.
+	// DeadLetters have left a queue, and wait for room where they are to go.
+	DeadLetters int64
 }
 
-// Messages is the sum of the three.
-func (d Depth) Messages() int64 { return d.Ready + d.Unacked + d.Delayed }
+// Messages is the sum of them all.
+func (d Depth) Messages() int64 { return d.Ready + d.Unacked + d.Delayed + d.DeadLetters }
 
 // Meter is a reading of one thing's numbers.
 type Meter struct {
@@ -80,6 +82,7 @@ func (m *Meter) AddDepth(d Depth) {
 	m.Ready += d.Ready
 	m.Unacked += d.Unacked
 	m.Delayed += d.Delayed
+	m.DeadLetters += d.DeadLetters
 }
 
 // Queue describes a queue.
@@ -95,9 +98,9 @@ type Queue struct {
 	Policy      *policy.Effective
 	Consumers   int
 
-	DeliveryLimit            int64 // Negative for none.
-	ReadyBytes, UnackedBytes int64 // Of bodies.
-	DelayedBytes             int64
+	DeliveryLimit                 int64 // Negative for none.
+	ReadyBytes, UnackedBytes      int64 // Of bodies.
+	DelayedBytes, DeadLetterBytes int64
 }
 
 // Exchange describes an exchange.
@@ -128,6 +131,7 @@ type Connection struct {
 	Node        string
 	ConnectedAt int64 // Unix milliseconds.
 	Channels    int
+	BlockedBy   string // Why its publishes wait, if they do.
 }
 
 // Name is RabbitMQ's name for a connection.
