@@ -1,7 +1,6 @@
 package fsm
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
@@ -32,24 +31,6 @@ func (b *Blockage) Error() string {
 		return fmt.Sprintf("vhost '%s' has reached its limit %s", b.Holder.VHost, b.Cause)
 	}
 	return b.Cause
-}
-
-// Blocked is a blockage and how many connections it holds up.
-type Blocked struct {
-	Blockage
-	Connections int
-}
-
-// Blockages returns what holds up connections now, the widest first.
-func (m *Machine) Blockages() []Blocked {
-	all := make([]Blocked, 0, len(m.blockages))
-	for b, n := range m.blockages {
-		all = append(all, Blocked{b, n})
-	}
-	slices.SortStableFunc(all, func(a, b Blocked) int {
-		return cmp.Or(b.Connections-a.Connections, cmp.Compare(a.Error(), b.Error()))
-	})
-	return all
 }
 
 // Alarm returns a reason why all publishers must wait, or "".

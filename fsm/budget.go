@@ -167,23 +167,3 @@ func (m *Machine) surplusIDs(q *queue) int {
 	}
 	return 2
 }
-
-// Usage is the state of the budget.
-type Usage struct {
-	Memory       int64            // What the state takes, by the machine's account.
-	MemoryBudget int64            // Zero if no node has given one.
-	Written      int64            // The count that commandpb.Resources speaks of.
-	Voters       map[string]int64 // The memory that each has announced, by node ID.
-}
-
-// Usage returns the state of the budget.
-func (m *Machine) Usage() Usage {
-	u := Usage{
-		Memory:  m.standing() + m.account.ids + m.account.messages + m.account.deliveries,
-		Written: m.budget.written, Voters: make(map[string]int64),
-	}
-	for v := range m.budget.voters.All() {
-		u.MemoryBudget, u.Voters[v.id] = 100*m.budget.percent, v.memory
-	}
-	return u
-}

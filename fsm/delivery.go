@@ -14,6 +14,7 @@ type Delivery struct {
 	Consumer             string // Its tag.
 	Redelivered, AutoAck bool
 
+	bare    bool          // Its frames have no room for more headers.
 	marks   backlog.Marks // With the returns only if x-delivery-count shows them.
 	history *death.History
 }
@@ -61,8 +62,10 @@ func (d *Delivery) Render(stored []byte, into *command.Message) error {
 		d.history.Reroute(into)
 		p.Flags &^= amqpwire.HasExpiration
 	}
-	p.Headers = p.Headers.With(gained)
-	p.Flags |= amqpwire.HasHeaders
+	if !d.bare {
+		p.Headers = p.Headers.With(gained)
+		p.Flags |= amqpwire.HasHeaders
+	}
 	into.Properties = p.Append(make([]byte, 0, len(into.Properties)+len(p.Headers)+4))
 	return nil
 }

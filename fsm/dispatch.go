@@ -101,10 +101,9 @@ func (c *consumer) waitingLine() *sorted.List[turn] {
 // deliverTo gives a message to a consumer, which goes to the end of the line.
 func (m *Machine) deliverTo(c *consumer, message *backlog.Message) {
 	q := c.queue
-	if m.parkOversized(c.channel, q, message) {
+	if m.deliver(c.channel, q, c, c.autoAck, message) == nil {
 		return
 	}
-	m.deliver(c.channel, q, c, c.autoAck, message)
 	if c.line == &q.line && q.line.Len() == 1 && c.hasCredit() {
 		return
 	}
@@ -157,8 +156,13 @@ func (m *Machine) nextWaiting(ch *channel) *consumer {
 	return next.consumer
 }
 
-// deliver sends a message on a channel: to a consumer or, with none, in answer to basic.get.
+// deliver sends a message on a channel: to a consumer or, with none, in answer to basic.get. It
+// returns nil if it has parked the message instead.
 func (m *Machine) deliver(ch *channel, q *queue, c *consumer, autoAck bool, message *backlog.Message) *Effect {
+	bare, parked := m.fit(ch, q, message)
+	if parked {
+		return nil
+	}
 	ch.lastTag++
 	deliveries := &ch.unacked
 	if autoAck {
@@ -174,7 +178,7 @@ func (m *Machine) deliver(ch *channel, q *queue, c *consumer, autoAck bool, mess
 	e := &m.out[len(m.out)-1]
 	e.To, e.Kind = ch.address, Deliver
 	e.Delivery.describe(q, message)
-	e.Delivery.Tag, e.Delivery.AutoAck = d.tag, autoAck
+	e.Delivery.Tag, e.Delivery.AutoAck, e.Delivery.bare = d.tag, autoAck, bare
 
 	counter := Got
 	if c != nil {

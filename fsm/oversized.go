@@ -20,19 +20,22 @@ func headRoom(conn *connection) int64 {
 // countHeadersBytes is the most that x-delivery-count and x-delay add, with a table to hold them.
 const countHeadersBytes = 64
 
-// parkOversized parks a message that a channel's frames cannot carry, and reports whether it has.
-// Sending it would cost every such consumer its connection, for ever. From a queue that cannot
-// park, the node leaves out the headers that the message has gained.
-func (m *Machine) parkOversized(ch *channel, q *queue, message *backlog.Message) bool {
+// fit returns how a message can go out on a channel, or parks one that its frames cannot carry.
+// Sending that would cost every such consumer its connection, for ever. A queue that cannot park
+// sends it bare, without the headers that it has gained.
+func (m *Machine) fit(ch *channel, q *queue, message *backlog.Message) (bare, parked bool) {
 	head := int64(message.Ref.Size - message.BodySize)
 	if head+countHeadersBytes+message.History.HeaderBytes(head) <= ch.headRoom {
-		return false
+		return false, false
 	}
-	if !m.features.ParksOversized || !q.mayPark() || m.propertyBytes(q, message) <= ch.headRoom {
-		return false
+	if !m.features.ParksOversized || m.propertyBytes(q, message) <= ch.headRoom {
+		return false, false
+	}
+	if !q.mayPark() {
+		return true, false
 	}
 	m.depart(q, *message, departure{Event: death.Event{Reason: death.Oversized}, parks: true})
-	return true
+	return false, true
 }
 
 func (m *Machine) propertyBytes(q *queue, message *backlog.Message) int64 {

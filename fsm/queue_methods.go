@@ -144,6 +144,7 @@ func (m *Machine) get(ch *channel, r *amqpwire.BasicGet) (bool, error) {
 	}
 	q.lastUsed = m.now
 	defer m.reckon(q)
+	m.flushConfirms()
 	for m.expire(q); q.ready.AnyLiveAt(m.now); {
 		if err := m.roomToGet(ch); err != nil {
 			return false, err
@@ -154,9 +155,8 @@ func (m *Machine) get(ch *channel, r *amqpwire.BasicGet) (bool, error) {
 		message := q.ready.PopFirst()
 		if message.ExpiredAt(m.now) { // The answer does not wait for the queue's timer to get to it.
 			m.dieInBulk(q, message, death.Expired)
-		} else if !m.parkOversized(ch, q, &message) {
-			m.flushConfirms()
-			m.deliver(ch, q, nil, r.NoAck, &message).Count = count32(q.ready.Totals.Messages)
+		} else if e := m.deliver(ch, q, nil, r.NoAck, &message); e != nil {
+			e.Count = count32(q.ready.Totals.Messages)
 			return true, nil
 		}
 	}

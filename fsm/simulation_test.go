@@ -39,7 +39,7 @@ type simulation struct {
 	random     *rand.Rand
 	lines      []string
 	bodies     int
-	strained   bool // All work is split, and memory comes and goes.
+	strained   bool                          // All work is split, and memory comes and goes.
 	open       map[Address]map[uint64]string // The bodies that each channel holds, by tag.
 	failed     []string
 	owed       map[string]bool // Published, and not known to be settled.

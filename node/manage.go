@@ -23,7 +23,7 @@ func (n *node) newService() *manage.Service {
 		NodeName:          n.config.Cluster.Name,
 		Listeners:         n.ports.described,
 		MaxMessageSize:    n.config.MaxMessageSize,
-		Usage:             n.monitor.Usage,
+		Usage:             n.replica.Usage,
 		Stopping:          n.stopping.Load,
 		CertificateExpiry: n.ports.certificateExpiry,
 	})

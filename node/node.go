@@ -73,12 +73,12 @@ func Run(ctx context.Context, config Config) (err error) {
 		return err
 	}
 	defer n.ports.close()
-	if n.monitor, err = resources.NewMonitor(config.Cluster.DataDir, config.Limits, config.Logger); err != nil {
+	if n.monitor, err = resources.NewMonitor(config.Cluster.DataDir, config.Limits); err != nil {
 		return err
 	}
 	n.replica = replica.New(group, replica.Config{
 		NodeName: config.Cluster.Name, Founding: config.founding, Committed: n.metrics.Committed, Peers: peers, Logger: config.Logger,
-		DataDir: config.Cluster.DataDir, HoldFormat: config.HoldFormat, Allowance: n.allowance,
+		DataDir: config.Cluster.DataDir, HoldFormat: config.HoldFormat, Allowance: n.allowance, Monitor: n.monitor,
 	})
 	n.auth = auth.New(n.replica.Access, config.Logger)
 	n.service = n.newService()
@@ -95,7 +95,7 @@ func (n *node) run(stop context.Context) error {
 	// The replica outlives the request to stop, since closing clients in order needs it.
 	tasks, ctx := errgroup.WithContext(context.WithoutCancel(stop))
 	tasks.Go(func() error { return n.replica.Run(ctx) })
-	tasks.Go(func() error { return n.monitor.Run(ctx, n.replica.ReportAlarm) })
+	tasks.Go(func() error { return n.monitor.Run(ctx, n.replica.Report) })
 	tasks.Go(func() error { return reset.Serve(ctx, n.replica, n.config.Cluster.DataDir, n.config.Logger) })
 	tasks.Go(func() error { return n.service.Run(ctx) })
 	monitoring := n.monitoringRoutes()

@@ -86,6 +86,10 @@ func (ch *channel) react(e *fsm.Effect) {
 		}
 	case e.Kind == fsm.Closed && ch.number == 0:
 		close(ch.conn.released)
+	case e.Kind == fsm.Pause:
+		ch.conn.paused(e)
+	case e.Kind == fsm.Resume:
+		ch.conn.resumed()
 	}
 }
 

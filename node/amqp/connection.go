@@ -1,6 +1,7 @@
 package amqp
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -33,6 +34,10 @@ type connection struct {
 	// The first cause given to cancel is why the connection closes, and interrupts the reader.
 	ctx    context.Context
 	cancel context.CancelCauseFunc
+	// present outlasts ctx for as long as a client that has asked to close can be answered.
+	present  context.Context
+	lose     context.CancelCauseFunc
+	blocking blocking
 
 	session *replica.Session
 	source  *replica.Source
@@ -86,7 +91,9 @@ func serve(ctx context.Context, server *Server, v *visitor) {
 	defer server.door.leave(c)
 	c.room.buffers.Share = server.Allowance.Commands
 	defer c.releaseRoom()
-	c.ctx, c.cancel = context.WithCancelCause(ctx)
+	c.present, c.lose = context.WithCancelCause(ctx)
+	defer c.lose(nil)
+	c.ctx, c.cancel = context.WithCancelCause(c.present)
 	c.writer = newWriter(c)
 	interrupted := make(chan struct{})
 	context.AfterFunc(c.ctx, func() {
@@ -145,26 +152,53 @@ func (c *connection) release() {
 		ch.close(false)
 	}
 	c.source.Submit(command.Command{Op: command.CloseConnection, Handle: c.root.handle}.Append(nil))
-	var shutdownLimit <-chan time.Time
-	if context.Cause(c.ctx) != errClosedByClient { //nolint:errorlint // Never wrapped.
-		shutdownLimit = time.After(farewellTimeout)
+	if context.Cause(c.ctx) == errClosedByClient { //nolint:errorlint // Never wrapped.
+		stopProbing := c.writer.probe()
+		c.awaitRelease(c.present.Done())
+		stopProbing()
 	}
+	if c.isReleased() {
+		return
+	}
+	c.abandonCommands()
+	limit, cancel := context.WithTimeout(context.Background(), farewellTimeout)
+	defer cancel()
+	c.awaitRelease(limit.Done())
+}
+
+func (c *connection) awaitRelease(giveUp <-chan struct{}) {
 	select {
 	case <-c.released:
 	case <-c.session.Context().Done():
-	case <-shutdownLimit:
+	case <-giveUp:
 	}
+}
+
+func (c *connection) isReleased() bool {
+	select {
+	case <-c.released:
+		return true
+	default:
+		return false
+	}
+}
+
+// whyNotReleased returns nil if all the client's commands have taken effect.
+func (c *connection) whyNotReleased() error {
+	if c.isReleased() && !c.blocking.abandoned.Load() {
+		return nil
+	}
+	if c.present.Err() != nil {
+		return context.Cause(c.present)
+	}
+	return c.sessionError()
 }
 
 // sayFarewell is the one place where the reason for closing becomes a frame.
 func (c *connection) sayFarewell(reason error) {
 	defer c.writer.stop()
 	if errors.Is(reason, errClosedByClient) && c.root != nil {
-		select {
-		case <-c.released:
-		default: // A close-ok would claim that the client's last acks and publishes took effect.
-			reason = c.sessionError()
-		}
+		reason = cmp.Or(c.whyNotReleased(), reason) // A close-ok claims that the last acks and publishes took effect.
 	}
 	c.log(reason)
 	_ = c.socket.SetDeadline(time.Now().Add(farewellTimeout)) // It fails only if the rest does too.

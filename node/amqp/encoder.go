@@ -93,7 +93,7 @@ func (e *encoder) flush() {
 
 func (e *encoder) fail(err error) {
 	e.broken = true
-	e.conn.cancel(err)
+	e.conn.lose(err)
 }
 
 func (e *encoder) reportWritten() {

@@ -1,7 +1,6 @@
 package amqp
 
 import (
-	"context"
 	"time"
 
 	"warren/amqpwire"
@@ -20,30 +19,6 @@ func (c *connection) awaitRoom() error {
 	c.room.beginWait()
 	defer c.room.endWait(0)
 	return c.writer.awaitRoom(c.ctx)
-}
-
-// awaitNoAlarm holds up a publisher while some node is short of memory or disk.
-func (c *connection) awaitNoAlarm() error {
-	alarm := c.server.Replica.Alarm()
-	if alarm == nil {
-		return nil
-	}
-	c.submit()
-	if c.client.can("connection.blocked") {
-		c.writer.send(0, &amqpwire.ConnectionBlocked{Reason: alarm.Reason})
-	}
-	defer c.writer.probe()()
-	c.room.beginWait() // Its unfinished messages must not block those whom the alarm spares.
-	defer c.room.endWait(0)
-	select {
-	case <-c.ctx.Done():
-		return context.Cause(c.ctx)
-	case <-alarm.Cleared:
-		if c.client.can("connection.blocked") {
-			c.writer.send(0, &amqpwire.ConnectionUnblocked{})
-		}
-		return nil
-	}
 }
 
 // awaitedContent notices a client that has stopped in the middle of a message, even if it goes

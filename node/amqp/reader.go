@@ -99,6 +99,9 @@ func (c *connection) handleFrame(frame amqpwire.Frame) error {
 		if id, err = amqpwire.PeekMethod(frame.Payload); err != nil {
 			return err
 		}
+		if err := c.awaitResume(); err != nil {
+			return err
+		}
 	}
 	ch := c.channels[frame.Channel]
 	cause := id

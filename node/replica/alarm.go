@@ -1,11 +1,8 @@
 package replica
 
-import (
-	"warren/fsm"
-	"warren/fsm/command"
-)
+import "log/slog"
 
-// Alarm means that some node is short of memory or disk, and that publishers must wait.
+// Alarm means that some node is short of memory or disk, and that all publishers must wait.
 type Alarm struct {
 	Reason  string
 	Cleared chan struct{} // Closed once no node has an alarm.
@@ -16,27 +13,36 @@ func (r *Replica) Alarm() *Alarm { return r.alarm.Load() }
 
 func (r *Replica) setAlarm(reason string) {
 	switch current := r.alarm.Load(); {
-	case current == nil && reason != "":
+	case current == nil && reason == "", current != nil && current.Reason == reason:
+		return
+	case current == nil:
 		r.alarm.Store(&Alarm{reason, make(chan struct{})})
-	case current == nil || current.Reason == reason:
 	case reason == "":
 		r.alarm.Store(nil)
 		close(current.Cleared)
 	default:
 		r.alarm.Store(&Alarm{reason, current.Cleared})
 	}
+	r.logAlarm(reason)
 }
 
-// ReportAlarm tells the cluster why this node needs publishers blocked, or with "" that it does
-// not. An alarm ends with its epoch, so the caller repeats it; only a change reaches the log.
-func (r *Replica) ReportAlarm(reason string) {
-	session, err := r.Session()
-	if err != nil {
-		return
+// logAlarm is silent while the node replays its log at start.
+func (r *Replica) logAlarm(reason string) {
+	switch {
+	case r.session.Load() == nil:
+	case reason == "":
+		r.shortages.Log(slog.LevelInfo, "alarm cleared: publishers are no longer blocked")
+	default:
+		r.shortages.Log(slog.LevelWarn, "alarm: blocking publishers on all nodes", "reason", reason, "nodes", r.shortNodes())
 	}
-	var epoch fsm.EpochInfo
-	r.View(func(m *fsm.Machine) { epoch, _ = m.Epoch(session.epoch) })
-	if epoch.Alarm != reason {
-		session.own.Submit(command.Command{Op: command.Alarm, Payload: []byte(reason)}.Append(nil))
+}
+
+// shortNodes names the nodes for whose sake publishers are blocked.
+func (r *Replica) shortNodes() (names []string) {
+	for _, e := range r.machine.Epochs() {
+		if memory, disk := r.machine.ShortOf(e); memory || disk || e.Alarm != "" {
+			names = append(names, e.NodeName)
+		}
 	}
+	return names
 }

@@ -41,10 +41,18 @@ var (
 
 // Session returns the live session, or ErrNotReady.
 func (r *Replica) Session() (*Session, error) {
-	if s := r.session.Load(); s != nil && s.ctx.Err() == nil {
+	if s := r.liveSession(); s != nil && s.open.Load() {
 		return s, nil
 	}
 	return nil, ErrNotReady
+}
+
+// liveSession returns the session unless it has ended, even if it is not open to clients yet.
+func (r *Replica) liveSession() *Session {
+	if s := r.session.Load(); s != nil && s.ctx.Err() == nil {
+		return s
+	}
+	return nil
 }
 
 // AwaitStart gives a node that is starting a moment to open its first session.
@@ -66,11 +74,12 @@ func (r *Replica) Ready() bool {
 func (r *Replica) keepEpoch(ctx context.Context) error {
 	for {
 		session, err := r.openEpoch(ctx)
+		if err == nil {
+			err = r.admitClients(session)
+		}
 		if err != nil {
 			return err
 		}
-		r.config.Logger.Info("ready for clients", "format", r.version.Load())
-		r.warnOfIdleHold()
 		r.attend(ctx, session)
 		if ctx.Err() != nil {
 			return ctx.Err()
@@ -116,9 +125,7 @@ func (r *Replica) openEpoch(ctx context.Context) (*Session, error) {
 			if _, live := m.Epoch(command.Epoch(open.Epoch)); live {
 				// Stored under the lock, so that Apply cannot miss the end of this epoch.
 				session = newSession(command.Epoch(open.Epoch), r.config.Allowance, r.version.Load, r.group.Propose, r.config.Committed)
-				if r.session.Swap(session) == nil {
-					close(r.started)
-				}
+				r.session.Store(session)
 			}
 		})
 		if session != nil {

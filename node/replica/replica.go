@@ -14,12 +14,14 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"warren/cluster"
+	"warren/cluster/liblog"
 	"warren/cluster/wake"
 	"warren/fsm"
 	"warren/fsm/access"
 	"warren/fsm/command"
 	"warren/fsm/feature"
 	"warren/node/allowance"
+	"warren/node/resources"
 	"warren/proto/commandpb"
 )
 
@@ -34,6 +36,7 @@ type Config struct {
 	// Committed is told how long each of this node's batches took. It must be quick.
 	Committed func(latency time.Duration)
 	Allowance *allowance.Allowance
+	Monitor   *resources.Monitor
 	Peers     *Peers
 	Logger    *slog.Logger
 }
@@ -55,13 +58,15 @@ type Replica struct {
 	alarm   atomic.Pointer[Alarm]
 
 	session   atomic.Pointer[Session] // The latest; it may have ended.
-	started   chan struct{}           // Closed once there has been one.
-	candidate atomic.Uint64           // The epoch that the node is trying to open.
+	started   chan struct{}           // Closed once one has been open to clients.
+	startOnce sync.Once
+	candidate atomic.Uint64 // The epoch that the node is trying to open.
 
 	epochOpened   wake.Signal // Some node's epoch.
 	deadlineMoved wake.Signal
 
-	comparer comparer
+	comparer  comparer
+	shortages *liblog.Throttle // They can come and go many times in a second.
 }
 
 // New returns a replica of the empty state. Start must follow.
@@ -70,6 +75,7 @@ func New(group *cluster.Group, config Config) *Replica {
 		config:        config,
 		group:         group,
 		machine:       fsm.New(bodies{group}),
+		shortages:     liblog.NewThrottle(config.Logger, time.Second),
 		started:       make(chan struct{}),
 		epochOpened:   wake.New(),
 		deadlineMoved: wake.New(),
@@ -150,7 +156,7 @@ func (r applier) Apply(entry cluster.Entry) error {
 	}
 	r.publishState()
 	// An ended session may have skipped effects, and a confirm would then answer the wrong publish.
-	if session, err := r.Session(); err == nil {
+	if session := r.liveSession(); session != nil {
 		session.dispatch(effects)
 		if epoch, live := r.machine.Epoch(session.epoch); live {
 			session.batches.applied(epoch.Sequence, epoch.Partial, len(entry.Data), r.machine.Enqueues()-enqueues)
@@ -186,7 +192,6 @@ func (r applier) applyProposals(entry cluster.Entry) (effects []fsm.Effect, err 
 	return effects, nil
 }
 
-// heedNotices logs on the leader only, and not while it replays its log at start.
 func (r applier) heedNotices(effects []fsm.Effect) {
 	for i := range effects {
 		if effects[i].Kind != fsm.Notice {
@@ -194,11 +199,24 @@ func (r applier) heedNotices(effects []fsm.Effect) {
 		}
 		if part, ok := effects[i].Detail.(*commandpb.Compare); ok {
 			r.takeExcerpt(part)
+		} else if r.session.Load() != nil { // Not while it replays its log at start.
+			r.logNotice(effects[i].Detail)
 		}
-		if p, ok := effects[i].Detail.(*fsm.Parked); ok && r.session.Load() != nil && r.group.Status().Leading {
+	}
+}
+
+// logNotice leaves what happens only once to the leader.
+func (r applier) logNotice(notice any) {
+	switch n := notice.(type) {
+	case *fsm.Blockage:
+		r.shortages.Log(slog.LevelWarn, "blocking publishers", "reason", n.Error())
+	case *fsm.Parked:
+		if r.group.Status().Leading {
 			r.config.Logger.Warn("a queue has parked its first message",
-				"vhost", p.VHost, "queue", p.Queue, "parked_in", p.ParkingQueue, "reason", p.Reason)
+				"vhost", n.VHost, "queue", n.Queue, "parked_in", n.ParkingQueue, "reason", n.Reason)
 		}
+	case *fsm.Forgetful:
+		r.shortages.Log(slog.LevelWarn, "low on memory: a queue forgets deduplication IDs before their time", "vhost", n.VHost, "queue", n.Queue)
 	}
 }
 
@@ -212,16 +230,24 @@ func (r applier) Restore(src io.Reader) error {
 	if session := r.session.Load(); session != nil {
 		session.end(errFellBehind)
 	}
-	machine, err := fsm.Restore(src, bodies{r.group})
-	if err != nil {
+	if err := r.replaceMachine(src); err != nil {
 		return err
 	}
-	r.mu.Lock()
-	r.machine = machine
-	r.mu.Unlock()
 	r.publishState()
 	r.epochOpened.Raise()
 	return nil
+}
+
+// replaceMachine lets go of the old state first, since the memory may not hold both.
+func (r applier) replaceMachine(src io.Reader) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.machine = fsm.New(bodies{r.group})
+	machine, err := fsm.Restore(src, bodies{r.group})
+	if err == nil {
+		r.machine = machine
+	}
+	return err
 }
 
 func (r applier) LiveBytes() (n int64) {

@@ -26,7 +26,8 @@ type Session struct {
 	ctx     context.Context
 	end     context.CancelCauseFunc
 	batches *batcher
-	own     *Source // For the node's own commands.
+	open    atomic.Bool // To clients.
+	own     *Source     // For the node's own commands.
 
 	lastHandle atomic.Uint64
 

@@ -4,9 +4,9 @@ package resources
 import (
 	"context"
 	"fmt"
-	"log/slog"
 	"runtime"
 	"runtime/debug"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -19,11 +19,12 @@ import (
 const (
 	checkInterval = 250 * time.Millisecond
 
-	// Live memory may take this share of the budget. The rest is for the collector, a snapshot,
-	// and the second copy of the state that installing one needs.
-	memoryAlarmPercent = 40
-	// Past this share, something other than messages may be growing, and must be stopped too.
-	outOfMemoryPercent = 50
+	// Past the first share, the heap is larger than the machine's account explains, and the budget
+	// is lowered until it would stay under the second.
+	watchedHeapPercent, mostHeapPercent = 60, 70
+	// A cluster of format 1 has no budget. Past these shares of live memory it blocks publishers, and
+	// then stops whatever else may be growing.
+	memoryAlarmPercent, outOfMemoryPercent = 40, 50
 	// The collector works harder rather than let the process pass this share.
 	memoryCeilingPercent = 85
 
@@ -31,7 +32,8 @@ const (
 	clearMarginPercent = 5
 )
 
-// Usage is one reading. Sizes are in bytes.
+// Usage is one reading. Sizes are in bytes. Where there is a budget, the replica puts its figures
+// in place of those that the memory alarm goes by.
 type Usage struct {
 	Memory      uint64 // Held from the operating system.
 	MemoryLive  uint64 // What the alarm goes by: the part that is not garbage.
@@ -54,7 +56,7 @@ func (u Usage) ShortOfDisk() bool {
 type Monitor struct {
 	dataDir string
 	limits  Limits
-	logger  *slog.Logger
+	reading sync.Mutex
 	usage   atomic.Pointer[Usage]
 
 	// Only a collection tells how much is live, and a queue can grow a lot before the next check.
@@ -62,9 +64,9 @@ type Monitor struct {
 }
 
 // NewMonitor takes a first reading, and tunes the process's collector to the memory budget.
-func NewMonitor(dataDir string, limits Limits, logger *slog.Logger) (*Monitor, error) {
+func NewMonitor(dataDir string, limits Limits) (*Monitor, error) {
 	debug.SetMemoryLimit(min(debug.SetMemoryLimit(-1), int64(limits.Memory/100*memoryCeilingPercent)))
-	m := &Monitor{dataDir: dataDir, limits: limits, logger: logger, collected: wake.New()}
+	m := &Monitor{dataDir: dataDir, limits: limits, collected: wake.New()}
 	paceCollector()
 	afterEachCollection(func() {
 		paceCollector()
@@ -77,15 +79,31 @@ func NewMonitor(dataDir string, limits Limits, logger *slog.Logger) (*Monitor, e
 // Usage returns the latest reading.
 func (m *Monitor) Usage() Usage { return *m.usage.Load() }
 
-// Run calls report after each reading, with the reason for an alarm or "", until ctx ends.
-func (m *Monitor) Run(ctx context.Context, report func(alarm string)) error {
+// Refresh takes a reading that counts all memory in use, at the cost of a collection.
+func (m *Monitor) Refresh() error {
+	runtime.GC()
+	return m.read()
+}
+
+// StateRoom returns how much memory the state may take, and how much for now, given what the
+// machine has charged for it.
+func (m *Monitor) StateRoom(account int64) (most, now int64) {
+	most, live := m.limits.State(), int64(m.Usage().MemoryLive)
+	if live <= m.limits.share(watchedHeapPercent) {
+		return most, most
+	}
+	return most, min(max(account+m.limits.share(mostHeapPercent)-live, most/4), most)
+}
+
+// Run calls report after each reading, until ctx ends. It returns whether memory holds anyone up.
+func (m *Monitor) Run(ctx context.Context, report func() (pressed bool)) error {
 	ticker := time.NewTicker(checkInterval)
 	defer ticker.Stop()
 	var idle idleReleaser
-	for ticks := 0; ; {
+	for ticks, pressed := 0, false; ; {
 		select {
 		case <-ticker.C:
-			if ticks++; m.Usage().MemoryAlarm && ticks%4 == 0 {
+			if ticks++; pressed && ticks%4 == 0 {
 				runtime.GC() // With publishers blocked, nothing else may show that memory has been freed.
 			}
 			idle.check()
@@ -96,11 +114,13 @@ func (m *Monitor) Run(ctx context.Context, report func(alarm string)) error {
 		if err := m.read(); err != nil {
 			return err
 		}
-		report(m.Usage().alarm())
+		pressed = report()
 	}
 }
 
 func (m *Monitor) read() error {
+	m.reading.Lock()
+	defer m.reading.Unlock()
 	space, err := disk.Usage(m.dataDir)
 	if err != nil {
 		return fmt.Errorf("read the free space of %s: %w", m.dataDir, err)
@@ -117,15 +137,6 @@ func (m *Monitor) read() error {
 	now.OutOfMemory = exceeds(now.MemoryLive, m.limits.Memory/100*outOfMemoryPercent, before.OutOfMemory)
 	now.DiskAlarm = exceeds(now.DiskFreeLimit, now.DiskFree, before.DiskAlarm)
 	m.usage.Store(&now)
-
-	switch alarm := now.alarm(); {
-	case alarm == before.alarm():
-	case alarm == "":
-		m.logger.Info("alarm cleared: this node no longer blocks publishers")
-	default:
-		m.logger.Warn("alarm: blocking publishers on all nodes", "reason", alarm,
-			"memory", now.MemoryLive, "memory_limit", now.MemoryLimit, "disk_free", now.DiskFree, "disk_free_limit", now.DiskFreeLimit)
-	}
 	return nil
 }
 
@@ -136,17 +147,18 @@ func exceeds(amount, limit uint64, didBefore bool) bool {
 	return amount > limit
 }
 
-// alarm uses RabbitMQ's words where it has any, since clients see them in connection.blocked.
-func (u Usage) alarm() string {
+// Alarm returns why all publishers must wait, or "". It uses RabbitMQ's words where it has any,
+// since clients see them in connection.blocked.
+func (u Usage) Alarm() string {
 	switch {
 	case u.OutOfMemory:
 		return fsm.OutOfMemory
 	case u.MemoryAlarm && u.DiskAlarm:
 		return "low on disk & memory"
 	case u.MemoryAlarm:
-		return "low on memory"
+		return fsm.LowOnMemory
 	case u.DiskAlarm:
-		return "low on disk"
+		return fsm.LowOnDisk
 	}
 	return ""
 }
