@@ -19,8 +19,8 @@ type Allowance struct {
 	Sockets, Transactions *Share
 
 	Commands      *Share // Read buffers, commands that wait for a batch, and batches in flight.
-	SmallMessages *Share // Those that arrive in pieces.
-	LargeMessages *Share // From their first piece until they are applied.
+	SmallMessages *Share // Those that arrive in pieces, from the first until they are applied.
+	LargeMessages *Share // Likewise.
 	Outgoing      *Share // Deliveries and answers.
 	Requests      *Share // Of the HTTP ports.
 

@@ -42,7 +42,7 @@ func TestWhatCannotFitGoesAloneAndLeavesOthersTheirFloor(t *testing.T) {
 			t.Fatal("it waits for room that can never come")
 		}
 		second := ask(t, new(Holder), a.LargeMessages, 2*size)
-		if first.Pass(a.LargeMessages, 2*size); second() {
+		if first.Pass(Lot{a.LargeMessages, 2 * size}); second() {
 			t.Error("two went at once")
 		}
 		if !new(Holder).TryTake(a.SmallMessages, 100) || a.Outgoing.Room() == 0 || !a.Sockets.Claim(size/2, 0) {

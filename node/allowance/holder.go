@@ -65,11 +65,24 @@ func (h *Holder) Release(s *Share, n int) {
 	s.all.serve()
 }
 
-// Pass leaves n bytes to someone else, who will release them from the share.
-func (h *Holder) Pass(s *Share, n int) {
-	s.all.mu.Lock()
-	defer s.all.mu.Unlock()
-	h.held[s.index] -= int64(n)
+// Lot is bytes that have been taken from a share. The zero Lot is none.
+type Lot struct {
+	Share *Share
+	Size  int
+}
+
+// Release gives back a lot that no Holder holds.
+func (l Lot) Release() {
+	if l.Size > 0 {
+		l.Share.Release(l.Size)
+	}
+}
+
+// Pass leaves a lot for someone else to release.
+func (h *Holder) Pass(l Lot) {
+	l.Share.all.mu.Lock()
+	defer l.Share.all.mu.Unlock()
+	h.held[l.Share.index] -= int64(l.Size)
 }
 
 // Holds returns what h has of a share. Any goroutine may call it.

@@ -4,6 +4,7 @@ import (
 	"warren/amqpwire"
 	"warren/fsm/access"
 	"warren/fsm/command"
+	"warren/node/allowance"
 	"warren/node/buffers"
 	"warren/node/intake"
 	"warren/node/permit"
@@ -19,7 +20,7 @@ type incoming struct {
 	// The Publish command as far as it has arrived: in head until room is reserved, then in parcel.
 	head   []byte
 	parcel replica.Parcel
-	room   reservation
+	room   allowance.Lot
 
 	// The state under which the channel was last allowed to publish to allowedExchange.
 	allowedBy       *access.State
@@ -151,15 +152,11 @@ func (ch *channel) handleBody(piece []byte) error {
 	if in.missing -= len(piece); in.missing > 0 {
 		return nil
 	}
-	ch.conn.heldBytes -= in.room.size
+	ch.conn.heldBytes -= in.room.Size
 	parcel, room := in.parcel, in.room
-	in.parcel, in.room = replica.Parcel{}, reservation{}
+	in.parcel, in.room = replica.Parcel{}, allowance.Lot{}
 	defer ch.conn.room.release(&room)
-	if len(parcel.Commands) > largeMessage {
-		return ch.finishMessage(ch.stageParcel(parcel, &room))
-	}
-	defer parcel.Discard()
-	return ch.finishMessage(ch.stage(parcel.Commands, nil))
+	return ch.finishMessage(ch.stageParcel(parcel, &room))
 }
 
 // reserveMessage waits for room for the whole of a message, so that one that is begun can be finished.
@@ -205,8 +202,8 @@ func (ch *channel) endContent() {
 	c.awaited.messages--
 	in.awaits = 0
 	ch.dropHead()
-	if in.room.size > 0 {
-		c.heldBytes -= in.room.size
+	if in.room.Size > 0 {
+		c.heldBytes -= in.room.Size
 		c.room.release(&in.room)
 		in.parcel.Discard()
 		in.parcel = replica.Parcel{}

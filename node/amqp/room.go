@@ -21,14 +21,8 @@ type room struct {
 	holder   allowance.Holder
 	reserved int            // What holder has, for the reader to know without a lock.
 	pace     allowance.Pace // Runs while something is reserved.
-	frame    reservation    // For a read buffer that one frame has forced.
+	frame    allowance.Lot  // For a read buffer that one frame has forced.
 	buffers  allowance.Meter
-}
-
-// reservation is room that has been waited for. The zero value is none.
-type reservation struct {
-	share *allowance.Share
-	size  int
 }
 
 func (s *Server) shareFor(size int) *allowance.Share {
@@ -39,39 +33,39 @@ func (s *Server) shareFor(size int) *allowance.Share {
 }
 
 // reserve waits its turn for size bytes.
-func (c *connection) reserve(share *allowance.Share, size int) (reservation, error) {
+func (c *connection) reserve(share *allowance.Share, size int) (allowance.Lot, error) {
 	if !c.room.holder.TryTake(share, size) {
 		c.submit()
 		defer c.writer.probe()()
 		if err := c.room.holder.Take(c.ctx, share, size); err != nil {
-			return reservation{}, err
+			return allowance.Lot{}, err
 		}
 		c.awaited.progressed = true // The wait was not the client's doing.
 	}
 	c.room.reserved += size
-	return reservation{share, size}, nil
+	return allowance.Lot{Share: share, Size: size}, nil
 }
 
 // release gives a reservation back.
-func (r *room) release(held *reservation) {
-	if held.size > 0 {
-		r.holder.Release(held.share, held.size)
+func (r *room) release(held *allowance.Lot) {
+	if held.Size > 0 {
+		r.holder.Release(held.Share, held.Size)
 		r.forget(held)
 	}
 }
 
-// pass leaves it to someone else to give a reservation back, and returns its size.
-func (r *room) pass(held *reservation) int {
-	r.holder.Pass(held.share, held.size)
+// pass leaves it to someone else to give a reservation back.
+func (r *room) pass(held *allowance.Lot) allowance.Lot {
+	r.holder.Pass(*held)
 	defer r.forget(held)
-	return held.size
+	return *held
 }
 
-func (r *room) forget(held *reservation) {
-	if r.reserved -= held.size; r.reserved == 0 {
+func (r *room) forget(held *allowance.Lot) {
+	if r.reserved -= held.Size; r.reserved == 0 {
 		r.pace.Forgive()
 	}
-	*held = reservation{}
+	*held = allowance.Lot{}
 }
 
 // beginWait and endWait enclose a wait that is the client's doing, in which it moves n bytes.
@@ -96,7 +90,7 @@ func (c *connection) fitReadBuffer() (err error) {
 		switch least = buffers.Size(least); {
 		case c.root == nil: // The door bounds what strangers hold.
 			size = max(least, minReadBuffer)
-		case size != c.inlet.lent() || r.frame.size > 0:
+		case size != c.inlet.lent() || r.frame.Size > 0:
 			size = r.buffers.Share.BufferSize(size, minReadBuffer)
 		}
 		if size < least && least > c.inlet.lent() {
@@ -109,10 +103,10 @@ func (c *connection) fitReadBuffer() (err error) {
 		}
 		size = max(size, least)
 	}
-	if c.inlet.resize(size); size != r.frame.size {
+	if c.inlet.resize(size); size != r.frame.Size {
 		r.release(&r.frame)
 	}
-	r.buffers.Set(size - r.frame.size + c.headBytes)
+	r.buffers.Set(size - r.frame.Size + c.headBytes)
 	return nil
 }
 

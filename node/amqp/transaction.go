@@ -3,12 +3,16 @@ package amqp
 import (
 	"warren/amqpwire"
 	"warren/fsm/command"
+	"warren/node/allowance"
 	"warren/node/buffers"
 	"warren/node/replica"
 )
 
 // smallTransaction is the size up to which a connection's transactions may use the last of the room.
 const smallTransaction = 256 << 10
+
+// freeCommit is the size up to which a commit joins the other commands without waiting for room.
+const freeCommit = 4 << 10
 
 var errNotTransactional = amqpwire.Errorf(amqpwire.PreconditionFailed, "channel is not transactional")
 
@@ -42,21 +46,21 @@ func (ch *channel) stage(head, tail []byte) error {
 	return nil
 }
 
-// stageParcel is stage for a large publish, which it takes over with its room.
-func (ch *channel) stageParcel(p replica.Parcel, room *reservation) error {
+// stageParcel is stage for a publish that came in pieces, which it takes over with its room.
+func (ch *channel) stageParcel(p replica.Parcel, room *allowance.Lot) error {
 	c := ch.conn
 	if ch.tx == nil {
 		c.relayParcel(p, room)
 		return nil
 	}
-	if err := ch.claimForTransaction(room.size); err != nil {
+	if err := ch.claimForTransaction(room.Size); err != nil {
 		return err
 	}
 	ch.tx.parts, ch.tx.size = append(ch.tx.parts, p), ch.tx.size+len(p.Commands)
 	return nil
 }
 
-func (c *connection) relayParcel(p replica.Parcel, room *reservation) {
+func (c *connection) relayParcel(p replica.Parcel, room *allowance.Lot) {
 	c.submit()
 	c.source.RelayParcel(p, c.room.pass(room))
 }
@@ -87,11 +91,11 @@ func (ch *channel) commit() error {
 	defer ch.clearTransaction()
 	commit := command.Command{Op: command.Transaction, Handle: ch.handle}
 	size := commit.MaxSize() + tx.size
-	if size <= largeMessage {
+	if size <= freeCommit {
 		c.commands = tx.appendAs(commit, buffers.Grow(c.commands, size))
 		return nil
 	}
-	room, err := c.reserve(c.server.Allowance.LargeMessages, replica.ParcelCost(size))
+	room, err := c.reserve(c.server.shareFor(size), replica.ParcelCost(size))
 	if err != nil {
 		return err
 	}

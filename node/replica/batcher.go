@@ -28,7 +28,7 @@ type batcher struct {
 	mu           sync.Mutex
 	turns        []*Source // Those with commands waiting, the next to be served first.
 	waitingBytes int
-	largeBytes   int           // The part of waitingBytes that is paid for.
+	paidBytes    int           // The part of waitingBytes that is paid for.
 	roomFreed    chan struct{} // Non-nil while someone waits.
 	sizer        sizer
 	convoy       convoy
@@ -40,8 +40,7 @@ type batcher struct {
 	lastProgress time.Time // When the oldest batch in flight began its current wait.
 	backoff      int       // How often patience has run out since a batch last got anywhere.
 
-	large  *allowance.Share
-	unpaid int // The memory of what waits or is in flight, and is not paid for from large.
+	unpaid int // The memory of what waits or is in flight, and is not paid for.
 	meter  allowance.Meter
 	closed bool
 
@@ -51,15 +50,27 @@ type batcher struct {
 
 type sentBatch struct {
 	data []byte
-	at   time.Time // When it was first sent.
-	paid int       // For the large messages in it.
+	at   time.Time       // When it was first sent.
+	paid []allowance.Lot // For the parcels in it.
 }
 
-func (s sentBatch) unpaid() int { return max(0, len(s.data)-s.paid) }
+func (s sentBatch) unpaid() int {
+	size := len(s.data)
+	for _, lot := range s.paid {
+		size -= lot.Size
+	}
+	return max(0, size)
+}
+
+func (s sentBatch) release() {
+	for _, lot := range s.paid {
+		lot.Release()
+	}
+}
 
 func newBatcher(epoch command.Epoch, room *allowance.Allowance, format func() uint32, propose func([]byte), committed func(time.Duration)) *batcher {
 	b := &batcher{epoch: epoch, format: format, propose: propose, committed: committed}
-	b.large, b.meter.Share = room.LargeMessages, room.Commands
+	b.meter.Share = room.Commands
 	b.sizer.budget.Store(restingBatchBytes)
 	b.departure = time.AfterFunc(maxConvoyWait, func() {
 		b.mu.Lock()
@@ -104,7 +115,7 @@ func (b *batcher) retire(sequence uint64) {
 		b.committed(latency)
 		b.convoy.committed(latency)
 		b.sizer.committed(latency)
-		b.large.Release(batch.paid)
+		batch.release()
 		b.unpaid -= batch.unpaid()
 	}
 	b.inFlight = slices.Delete(b.inFlight, 0, int(sequence-b.lastApplied))
@@ -116,11 +127,11 @@ func (b *batcher) close() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, batch := range b.inFlight {
-		b.large.Release(batch.paid)
+		batch.release()
 	}
 	for _, s := range b.turns {
 		for _, sub := range s.queue {
-			b.large.Release(sub.paid)
+			sub.paid.Release()
 		}
 		s.queue = nil
 	}
@@ -130,8 +141,8 @@ func (b *batcher) close() {
 
 // count notes that a submission begins to wait, or with a sign of -1, that it has ceased to.
 func (b *batcher) count(sub submission, sign int) {
-	if sub.paid > 0 {
-		b.largeBytes += sign * len(sub.Commands)
+	if sub.paid.Size > 0 {
+		b.paidBytes += sign * len(sub.Commands)
 	} else {
 		b.unpaid += sign * cap(sub.Commands)
 	}
@@ -210,7 +221,9 @@ func (b *batcher) seal(sequence uint64) sentBatch {
 		batch.data = command.EncodeBatch(b.format(), b.epoch, sequence, b.parts...)
 	}
 	for _, sub := range b.spent {
-		batch.paid += sub.paid
+		if sub.paid.Size > 0 {
+			batch.paid = append(batch.paid, sub.paid)
+		}
 		b.count(sub, -1)
 		sub.Discard()
 	}

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"warren/fsm/command"
+	"warren/node/allowance"
 )
 
 // relayParcel pays for a parcel of one command, and submits it.
@@ -13,7 +14,7 @@ func (r *recorder) relayParcel(s *Source, size int, handle command.Handle) Parce
 	p := NewParcel(len(encoded))
 	p.Commands = append(p.Commands, encoded...)
 	r.room.LargeMessages.Charge(ParcelCost(len(encoded)))
-	s.RelayParcel(p, ParcelCost(len(encoded)))
+	s.RelayParcel(p, allowance.Lot{Share: r.room.LargeMessages, Size: ParcelCost(len(encoded))})
 	return p
 }
 

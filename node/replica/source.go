@@ -1,6 +1,10 @@
 package replica
 
-import "context"
+import (
+	"context"
+
+	"warren/node/allowance"
+)
 
 // Past these, Source.Wait blocks until waiting commands have been sent.
 const (
@@ -22,7 +26,7 @@ type Source struct {
 
 type submission struct {
 	Parcel
-	paid int // From the share for large messages. If zero, the batcher pays.
+	paid allowance.Lot // If there is none, the batcher pays.
 }
 
 // Submit queues encoded commands, and takes over their buffer. It never blocks.
@@ -35,9 +39,8 @@ func (s *Source) Relay(commands []byte) {
 	s.submit(submission{Parcel: Parcel{Commands: commands}}, true)
 }
 
-// RelayParcel is Relay for a parcel. It takes over paid bytes of the share for large messages,
-// and releases them once the parcel is applied.
-func (s *Source) RelayParcel(p Parcel, paid int) { s.submit(submission{p, paid}, true) }
+// RelayParcel is Relay for a parcel. It releases what was paid for it once it is applied.
+func (s *Source) RelayParcel(p Parcel, paid allowance.Lot) { s.submit(submission{p, paid}, true) }
 
 // Answered notes that the source's client is being sent something, to which it may react.
 func (s *Source) Answered() {
@@ -56,7 +59,7 @@ func (s *Source) submit(sub submission, fromClient bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.closed {
-		b.large.Release(sub.paid)
+		sub.paid.Release()
 		return
 	}
 	if fromClient {
@@ -98,7 +101,7 @@ func (s *Source) lackOfRoom(publisher bool) <-chan struct{} {
 	defer b.mu.Unlock()
 	// An alarm cannot stop what waits here, so publishers may have less waiting when it fans out widely.
 	own, all := min(maxSourceBytes, 4*s.BatchBytes()), min(maxWaitingBytes, 32*s.BatchBytes())
-	within := publisher && s.bytes < own && b.waitingBytes-b.largeBytes < all || !publisher && s.bytes < maxSourceBytes
+	within := publisher && s.bytes < own && b.waitingBytes-b.paidBytes < all || !publisher && s.bytes < maxSourceBytes
 	if within && (s.bytes == 0 || b.meter.Share.Room() > 0) {
 		return nil
 	}

@@ -126,7 +126,6 @@ func TestLargeInFlightImportsAndListings(t *testing.T) {
 func TestLargeInFlightAllTheConnectionsThatFit(t *testing.T) {
 	node := startAtTheLeastLimit(t, 1)
 	connect(t, node).Declare("q", nil)
-	before := metric(t, node, "go_memstats_stack_inuse_bytes") + metric(t, node, "go_memstats_heap_inuse_bytes")
 	var sockets []*socket
 	for {
 		s := dial(t, node)
@@ -136,8 +135,6 @@ func TestLargeInFlightAllTheConnectionsThatFit(t *testing.T) {
 		}
 		sockets = append(sockets, s)
 	}
-	time.Sleep(4 * time.Second)
-	t.Log("DBG", before, metric(t, node, "go_memstats_stack_inuse_bytes"), metric(t, node, "go_memstats_heap_alloc_bytes"))
 	t.Logf("%d connections", len(sockets))
 	frames := message("q", make([]byte, 100_000))
 	for _, s := range sockets {
