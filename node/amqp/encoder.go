@@ -208,11 +208,12 @@ func (e *encoder) content(channel uint16, m *command.Message, stored replica.Bod
 	size := max(stored.Len(), len(m.Body))
 	e.method(channel, method)
 	e.frames = amqpwire.AppendContentHeader(e.frames, channel, m.Properties, size)
-	if size == len(m.Body) && size <= e.pieceSize() && size+amqpwire.FrameOverhead <= e.room() {
+	switch {
+	case size == len(m.Body) && size <= e.pieceSize() && size+amqpwire.FrameOverhead <= e.room():
 		e.bodyFrame(channel, m.Body)
-	} else if stored.Len() > 0 {
+	case stored.Len() > 0:
 		e.pieces(channel, size, stored.Next)
-	} else {
+	default:
 		body := bytes.NewBuffer(m.Body)
 		e.pieces(channel, size, func(n int) ([]byte, error) { return body.Next(n), nil })
 	}

@@ -88,7 +88,7 @@ func (s *stream) quoted(source io.Reader, asText bool, buffer []byte) (err error
 func eachText(source io.Reader, buffer []byte, visit func([]byte) error) error {
 	for kept := 0; ; {
 		n, err := io.ReadFull(source, buffer[kept:])
-		if err == io.EOF || err == io.ErrUnexpectedEOF { //nolint:errorlint // ReadFull does not wrap them.
+		if err == io.EOF || err == io.ErrUnexpectedEOF {
 			return visit(buffer[:kept+n])
 		} else if err != nil {
 			return err

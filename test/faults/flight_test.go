@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"net"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -57,6 +59,19 @@ func TestInterleavedMessagesThatExceedTheRoomAllArrive(t *testing.T) {
 	awaitMetric(t, node, inFlight("large_messages"), 0)
 }
 
+func TestClientsThatNeverReadAreClosedOnceTheyHoldTooMuch(t *testing.T) {
+	node := smallNode(t)
+	unroutable := wire.AppendContent(method(1, &wire.BasicPublish{RoutingKey: "nowhere", Mandatory: true}), 1, frameMax, nil, make([]byte, wholeRoom))
+	for range 2 {
+		logIn(t, node).repeat(unroutable)
+	}
+	node.WaitLogged("too slow in reading")
+	c := connect(t, node)
+	c.Declare("q", nil)
+	c.Send("q", "served")
+	c.Holds("q", "served")
+}
+
 func TestConnectionsAreLimitedByMemory(t *testing.T) {
 	node := start(t, 1, "--memory-limit=48MiB").Nodes[0]
 	for {
@@ -83,6 +98,15 @@ func TestAnImportThatCannotFitIsRefused(t *testing.T) {
 	contains(t, fmt.Sprint(status, string(reply), err), "413", "--memory-limit", "in parts")
 	awaitMetric(t, node, inFlight("http_requests"), 0)
 	api(t, node, "POST", "/api/definitions", queueDefinitions(100))
+}
+
+func TestDefinitionsThatCannotFitStopANodeFromStarting(t *testing.T) {
+	t.Parallel()
+	path := filepath.Join(t.TempDir(), "definitions.json")
+	must(t, os.WriteFile(path, []byte(queueDefinitions(25_000)), 0o600))
+	node := harness.New(t, harness.Config{Args: []string{"--memory-limit=64MiB", "--definitions", path}}).Nodes[0]
+	p := harness.Run(t, node.Command())
+	contains(t, p.Output(), "--definitions", "--memory-limit leaves")
 }
 
 type shownMessage struct {

@@ -102,6 +102,9 @@ func TestLargeInFlightConsumersThatNeverRead(t *testing.T) {
 			for range 20 {
 				reader.await(wire.BasicDeliverID)
 			}
+			if backlog.size < mib { // Their windows of deliveries cannot all be held.
+				node.WaitLogged("too slow in reading")
+			}
 			within(t, time.Minute, "the return to the allowance", func() bool {
 				return metric(t, node, inFlight("outgoing")) < metric(t, node, "warren_in_flight_limit_bytes")
 			})
