@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"fmt"
 	"math/rand/v2"
-	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -12,6 +11,7 @@ import (
 	"warren/amqpwire"
 	"warren/fsm/command"
 	"warren/fsm/feature"
+	"warren/fsm/footprint/heaptest"
 )
 
 const batchSize = 1000
@@ -146,14 +146,6 @@ func (w *stopwatch) finish(line, settle string) {
 	}
 }
 
-func heapInUse() int64 {
-	var stats runtime.MemStats
-	runtime.GC()
-	runtime.GC() // The first only moves what the pools hold aside.
-	runtime.ReadMemStats(&stats)
-	return int64(stats.HeapAlloc)
-}
-
 // BenchmarkBacklog fills a queue and empties it, and reports the time per message, the longest
 // proposal and the memory. Run it with -benchtime 1x.
 func BenchmarkBacklog(b *testing.B) {
@@ -183,9 +175,9 @@ func BenchmarkBacklog(b *testing.B) {
 				for b.Loop() {
 					w := &stopwatch{script: newScript(b, 1)}
 					w.runAll("a qos 1000; a queue q " + bench.setup)
-					before := heapInUse()
+					before := heaptest.InUse()
 					w.fill("a publish "+bench.publish, messages)
-					used := heapInUse() - before
+					used := heaptest.InUse() - before
 					for _, entry := range w.log.entries {
 						used -= int64(cap(bytes.Clone(entry))) // A clone shows how far the allocator rounds up.
 					}
@@ -205,7 +197,7 @@ func BenchmarkSnapshot(b *testing.B) {
 	for _, size := range []struct{ queues, messages int }{{1, 10_000_000}, {100_000, 0}} {
 		b.Run(fmt.Sprintf("%d-queues/%d-messages", size.queues, size.messages), func(b *testing.B) {
 			s := newScript(b, 1)
-			before := heapInUse()
+			before := heaptest.InUse()
 			s.runAll(repeat(size.queues, "a queue q$i durable x-queue-type=quorum; a bind amq.direct q$i k$i"))
 			c := s.channel("a")
 			commands := publishes(c.Handle, parseLine("a publish - q0 m"+strings.Repeat(",m", batchSize-1)))
@@ -214,7 +206,7 @@ func BenchmarkSnapshot(b *testing.B) {
 				clear(s.log.entries)
 			}
 			s.log.entries = nil
-			used := heapInUse() - before
+			used := heaptest.InUse() - before
 			var pause, encoding, restoring stopwatch
 			pause.script, encoding.script, restoring.script = s, s, s
 			for b.Loop() {

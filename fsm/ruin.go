@@ -104,6 +104,9 @@ func (m *Machine) clearRuins(v *vhost, unbound func(*exchange)) bool {
 			b.remove()
 			unbound(b.source)
 		default:
+			if q := r.queue; q != nil { // Deliveries may keep it, and emptied lists keep some memory.
+				q.bindings, q.consumers, q.line = sorted.List[*binding]{}, sorted.List[turn]{}, sorted.List[turn]{}
+			}
 			v.ruins[last], v.ruins = ruin{}, v.ruins[:last]
 			m.account.topology -= queueShellMemory
 		}

@@ -118,6 +118,9 @@ func (s *simulation) step() {
 	if s.chance(15) {
 		err = cmp.Or(err, s.restore(1))
 	}
+	if s.chance(2) && !digestsAgree(s.tb, uint32(100+s.random.IntN(600)), s.machine(), s.replicas[1:]...) {
+		s.tb.Fatal("the replicas' digests differ")
+	}
 	if err != nil {
 		s.tb.Fatal(err)
 	}

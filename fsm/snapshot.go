@@ -129,7 +129,7 @@ func (c *stateCoder) timer(s sleeper) {
 	}
 }
 
-// counters codes which are not zero, and then those. So a later build can add one.
+// counters codes which are not zero, and then those. So a later version can add one.
 func (c *stateCoder) counters(counters *Counters) {
 	var used uint64
 	for i, n := range counters {

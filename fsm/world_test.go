@@ -6,6 +6,7 @@ import (
 	"maps"
 	"reflect"
 	"testing"
+	"time"
 
 	"warren/fsm/command"
 	"warren/fsm/feature"
@@ -30,6 +31,7 @@ type world struct {
 	effects  []Effect // Since they were last taken.
 	epochs   map[string]command.Epoch
 	foundAt  uint32
+	timed    func(time.Duration) // If set, it is told of each proposal, whose effects are dropped.
 }
 
 // startTime is 2030-01-01, in Unix milliseconds.
@@ -53,8 +55,13 @@ func (w *world) apply(proposal []byte) {
 	w.log.entries = append(w.log.entries, proposal)
 	before := len(w.effects)
 	var err error
+	start := time.Now()
 	if w.effects, err = w.machine().Apply(at, proposal, w.effects); err != nil {
 		w.tb.Fatal(err)
+	}
+	if w.timed != nil {
+		w.timed(time.Since(start))
+		w.effects = w.effects[:before]
 	}
 	want := w.effects[before:]
 	for i, m := range w.replicas[1:] {

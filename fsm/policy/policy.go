@@ -122,24 +122,6 @@ func (s *Set) Without(policies ...*adminpb.Policy) (*Set, error) {
 	return newSet(kept), nil
 }
 
-// Difference returns the policies that are in only one of two sets. A queue or exchange that
-// none of them matches is governed alike by both.
-func Difference(a, b *Set) *Set {
-	var changed []*rule
-	left, right := a.all(), b.all()
-	for len(left) > 0 && len(right) > 0 {
-		switch {
-		case left[0] == right[0]:
-			left, right = left[1:], right[1:]
-		case byPrecedence(left[0], right[0]) < 0:
-			changed, left = append(changed, left[0]), left[1:]
-		default:
-			changed, right = append(changed, right[0]), right[1:]
-		}
-	}
-	return newSet(slices.Concat(changed, left, right))
-}
-
 // Policies returns the set's policies, which must not be changed, in order of precedence.
 func (s *Set) Policies() []*adminpb.Policy {
 	var list []*adminpb.Policy

@@ -92,10 +92,11 @@ func TestPrecedence(t *testing.T) {
 	}
 }
 
-func TestDifferenceHoldsTheOldAndTheNewPattern(t *testing.T) {
+func TestNamedHoldsTheOldAndTheNewPattern(t *testing.T) {
 	some := table{"max-length": 1}
 	before := with(t, nil, define("same", "^a", "all", 0, some), define("moved", "^b", "all", 0, some))
-	changed := Difference(before, with(t, before, define("same", "^a", "all", 0, some), define("moved", "^c", "all", 0, some)))
+	moved := define("moved", "^c", "all", 0, some)
+	changed := Named([]*adminpb.Policy{moved}, before, with(t, before, moved))
 	for name, want := range map[string]bool{"a": false, "b": true, "c": true} {
 		if got := changed.For(ClassicQueue, name) != nil; got != want {
 			t.Errorf("%s: got %v", name, got)
@@ -180,7 +181,7 @@ func BenchmarkThousandPolicies(b *testing.B) {
 	s, _ := new(Set).With(policies[1:]...)
 	for name, step := range map[string]func(){
 		"put-all": func() { _, _ = new(Set).With(policies[1:]...) },
-		"put-one": func() { changed, _ := s.With(policies[0]); Difference(s, changed) },
+		"put-one": func() { changed, _ := s.With(policies[0]); Named(policies[:1], s, changed) },
 		"for":     func() { s.For(ClassicQueue, "tenant.orders") },
 	} {
 		b.Run(name, func(b *testing.B) {
