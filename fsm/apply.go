@@ -157,7 +157,7 @@ func (m *Machine) channelCommand(ch *channel, c *command.Command, payload Ref) (
 	case command.Method:
 		cause, err = m.method(ch, c)
 	case command.Transaction:
-		cause, err = m.commit(ch, c.Payload, payload)
+		cause, err = m.commit(ch, payload)
 	case command.Written:
 		written, _ := c.Number()
 		m.markWritten(ch, written)

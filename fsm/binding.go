@@ -91,6 +91,9 @@ func (m *Machine) bind(ch *channel, spec bindingSpec) error {
 	if b.exists() {
 		return nil
 	}
+	if ch.vhost.commits > 0 {
+		return errHeld
+	}
 	if err := cmp.Or(bindingLimit.check(ch.vhost.bindings), m.roomToDeclare(b.memory())); err != nil {
 		return err
 	}
@@ -107,6 +110,9 @@ func (m *Machine) unbind(ch *channel, spec bindingSpec) error {
 		if b, ok := probe.source.bindings.Find(probe); ok {
 			if b.queue != nil && b.queue.lockedTo(ch) {
 				return b.queue.errLocked()
+			}
+			if ch.vhost.commits > 0 {
+				return errHeld
 			}
 			b.remove()
 			m.autoDelete(b.source)

@@ -29,9 +29,10 @@ func TestATransactionMayEnqueueOnlySoMuch(t *testing.T) {
 	const queues = 500
 	s := newScript(t, 1)
 	s.runAll(repeat(queues, "a queue q$i; a bind amq.fanout q$i") + "a tx; a publish amq.fanout - " + bodies(maxTransactionEnqueues/queues))
-	s.runAll("a commit; a publish amq.fanout - " + bodies(maxTransactionEnqueues/queues) + "; a publish - q0 m")
+	s.runAll("a commit; wait 0; a publish amq.fanout - " + bodies(maxTransactionEnqueues/queues) + "; a publish - q0 m")
 	s.run("a commit")
-	got := s.describeAll(s.takeEffects())
+	s.run("wait 0")
+	got := s.describeAll(slices.DeleteFunc(s.takeEffects(), func(e Effect) bool { return e.Kind != Fail }))
 	if len(got) != 1 || !strings.Contains(got[0], "PRECONDITION_FAILED - a transaction may not enqueue more than 250000") {
 		t.Errorf("the commit gave %q", got)
 	}

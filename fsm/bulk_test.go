@@ -77,7 +77,7 @@ func TestBulkWorkEndsAlikeWhenItIsSplit(t *testing.T) {
 			shrinkSteps(t, 100)
 			shrinkEffort(t, 100)
 			split, proposals := runBulk(t, work.setup, work.line, 300)
-			if len(proposals) < 3 && !strings.HasPrefix(work.name, "transaction") {
+			if len(proposals) < 3 {
 				t.Errorf("it took %d proposals", len(proposals))
 			}
 			if err := checkInvariants(split.machine()); err != nil {

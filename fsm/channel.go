@@ -47,9 +47,10 @@ type channel struct {
 	wakeup
 
 	// Of commands that have had to wait.
-	heardAt  uint64  // What lastTag was when the latest came.
-	settling bool    // One is half way through the deliveries, and holds the queues that it has reached.
-	cursor   string  // The tag of the consumer that one has got to.
+	heardAt  uint64 // What lastTag was when the latest came.
+	settling bool   // One is half way through the deliveries, and holds the queues that it has reached.
+	cursor   string // The tag of the consumer that one has got to.
+	commit   *commit
 	fanOut   *fanOut // What is left of a publish.
 
 	counters     Counters
@@ -211,7 +212,7 @@ func (m *Machine) releaseChannel(ch *channel) bool {
 
 // emptyChannel first completes a publish or commit that has begun, since each is all or nothing.
 func (m *Machine) emptyChannel(ch *channel) bool {
-	if !m.spread(ch.vhost, &ch.fanOut) || ch.uncommitted.committed && !m.carryOutCommitted(ch) {
+	if !m.spread(ch.vhost, &ch.fanOut) || !m.completeCommit(ch) {
 		return false
 	}
 	cancel := func(c *consumer) bool {

@@ -139,8 +139,8 @@ func (m *Machine) exchangeDelete(v *vhost, r *amqpwire.ExchangeDelete) error {
 		return amqpwire.Errorf(amqpwire.AccessRefused, "deletion of system %s not allowed", of)
 	case x == nil:
 		return nil
-	case r.IfUnused && x.bindings.Len() > 0 && len(v.ruins) > 0:
-		return errHeld // They may be theirs.
+	case v.commits > 0, r.IfUnused && x.bindings.Len() > 0 && len(v.ruins) > 0: // The bindings may be theirs.
+		return errHeld
 	case r.IfUnused && x.bindings.Len() > 0:
 		return amqpwire.Errorf(amqpwire.PreconditionFailed, "%s in use", of)
 	}

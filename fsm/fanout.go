@@ -12,11 +12,11 @@ var wideFanOut = 16384
 // fanOut is a message that has been routed to more queues than that, and those that lack it yet.
 // Nothing from the same source overtakes it, and it is never given up half way.
 type fanOut struct {
-	message   backlog.Message
-	queues    []*queue
-	published bool // By a client, to exchange.
-	exchange  string
-	refused   bool
+	message             backlog.Message
+	queues              []*queue
+	published           bool // By a client, to exchange.
+	exchange            string
+	roomIsSure, refused bool // As distribute has them.
 }
 
 func (m *Machine) isWide() bool { return len(m.router.queues) > wideFanOut && m.features.SplitWork }
@@ -24,7 +24,8 @@ func (m *Machine) isWide() bool { return len(m.router.queues) > wideFanOut && m.
 // startFanOut takes over what the router has found.
 func (m *Machine) startFanOut(v *vhost, e *envelope) *fanOut {
 	m.distribute(e, &targets{delayers: m.router.delayers}, false)
-	f := &fanOut{message: e.message(), queues: slices.Clone(m.router.queues), published: e.published}
+	f := &fanOut{message: e.message(), queues: m.router.queues, published: e.published}
+	m.router.queues = nil
 	m.keep(v, &f.message.Slot)
 	m.account.messages += f.memory()
 	m.effort.steps -= len(f.queues) / 4
@@ -46,7 +47,7 @@ func (m *Machine) spread(v *vhost, under **fanOut) bool {
 	}
 	e.published = f.published
 	next := targets{queues: slices.DeleteFunc(slices.Clone(f.queues[:n]), func(q *queue) bool { return q.deleted })}
-	f.refused = !m.distribute(e, &next, false) || f.refused
+	f.refused = !m.distribute(e, &next, f.roomIsSure) || f.refused
 	m.account.messages -= f.memory()
 	if f.queues = f.queues[n:]; len(f.queues) > 0 {
 		m.account.messages += f.memory()

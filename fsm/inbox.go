@@ -22,7 +22,7 @@ type inbox struct {
 // run is consecutive commands in the log.
 type run struct {
 	Ref
-	bodySize uint32 // Of a lone publish, whose body is too large to read each time that it is tried.
+	unread uint32 // The end of a lone command that is large and need not be read: a body, or a transaction.
 }
 
 // runBytes keeps a run cheap to read.
@@ -94,12 +94,20 @@ func (m *Machine) addToInbox(in *inbox, ch *channel, c *command.Command, place R
 			return
 		}
 	}
-	var message command.Message
-	if c.Op == command.Publish && place.Size > runBytes {
-		_ = message.Parse(c.Payload) // If it is malformed, that shows in its turn.
-	}
-	in.runs = append(in.runs, run{place, uint32(len(message.Body))})
+	in.runs = append(in.runs, run{place, unreadOf(c)})
 	m.account.clients += runMemory
+}
+
+func unreadOf(c *command.Command) uint32 {
+	var message command.Message
+	switch {
+	case len(c.Payload) <= runBytes:
+	case c.Op == command.Transaction:
+		return uint32(len(c.Payload))
+	case c.Op == command.Publish && message.Parse(c.Payload) == nil:
+		return uint32(len(message.Body))
+	}
+	return 0
 }
 
 // advance drops so many bytes from the start of the first run.
@@ -147,9 +155,8 @@ func (m *Machine) await(in *inbox, wait error) {
 	if blockage, blocked := errors.AsType[*Blockage](wait); blocked && *blockage != in.blockage {
 		m.block(in, *blockage)
 	}
-	// Trying costs a read, of which there may be only so many in a second.
-	reading := int64(in.runs[0].Size-in.runs[0].bodySize)/runBytes + int64(m.epochs.Get(in.client.Epoch).inboxes.Len())/4
-	m.poll(in, in.since, reading)
+	// Trying takes some work, of which there may be only so much in a second.
+	m.poll(in, in.since, int64(m.epochs.Get(in.client.Epoch).inboxes.Len())/4)
 }
 
 func (m *Machine) abandon(e *epoch, connection command.Handle) {
@@ -178,33 +185,26 @@ func (in *inbox) wake(m *Machine) {
 
 // replay applies the first run of an inbox, up to a command that must wait.
 func (m *Machine) replay(e *epoch, in *inbox) (wait error) {
-	unread := int(in.runs[0].bodySize)
-	rest, _ := m.read(in.runs[0].Part(0, int(in.runs[0].Size)-unread))
-	m.effort.steps -= len(rest) / 1024
-	for first := true; first || len(rest) > 0; first = false {
-		if m.err != nil || !first && m.effort.steps <= 0 {
+	rest, _ := m.read(in.runs[0].Part(0, int(in.runs[0].Size-in.runs[0].unread)))
+	defer func(read int) { m.effort.steps -= read / 1024 }(len(rest))
+	for more := true; more; more = len(rest) > 0 {
+		if m.err != nil || m.effort.steps <= 0 {
 			return errUnfinished
 		}
-		c, after, err := command.Next(rest)
-		if unread > 0 {
-			c, err = command.Head(rest)
-		}
+		c, size, err := command.Head(rest)
 		if err != nil {
 			m.stop(err) // It has been decoded before.
 			return errUnfinished
 		}
-		place, enqueues := in.runs[0].Part(0, len(rest)-len(after)+unread), m.enqueues
-		m.effort.steps = max(m.effort.steps, 1) // Or a large command would never start.
-		wait = m.command(e, &c, payloadOf(place, len(c.Payload)+unread))
+		read := min(int(size), len(rest))
+		place, enqueues := in.runs[0].Part(0, int(size)), m.enqueues
+		wait = m.command(e, &c, payloadOf(place, len(c.Payload)+int(size)-read))
 		m.settle()
 		if m.effort.steps -= 1 + int(m.enqueues-enqueues); wait != nil {
 			return wait
 		}
 		m.advance(in, place.Size)
-		rest, in.since = after, m.now
-	}
-	if m.effort.steps <= 0 && len(in.runs) > 0 {
-		return errUnfinished
+		rest, in.since = rest[read:], m.now
 	}
 	return nil
 }

@@ -23,14 +23,11 @@ func (m *Machine) publish(ch *channel, c *command.Command, place Ref) error {
 	if err := m.admitPublish(ch.vhost); err != nil {
 		return err
 	}
-	if m.isWide() {
-		m.countPublish(Published, ch, x)
-		m.countPublish(Routed, ch, x)
-		ch.fanOut = m.startFanOut(ch.vhost, e)
-		ch.fanOut.exchange = x.name
+	taken := m.accept(ch, x, e, c.Flags)
+	if ch.fanOut != nil {
 		return errUnfinished
 	}
-	m.answerPublish(ch, x, m.accept(ch, x, e, c.Flags))
+	m.answerPublish(ch, x, taken)
 	return nil
 }
 
@@ -48,14 +45,19 @@ func (m *Machine) admitPublish(v *vhost) error {
 	return m.roomToPublish(v, &d)
 }
 
-// accept gives a client's message to all that the router has found, and reports whether none refused it.
+// accept gives a client's message to all that the router has found, and reports whether none refused
+// it. If they are very many, it leaves the channel a fan-out.
 func (m *Machine) accept(ch *channel, x *exchange, e *envelope, flags command.Flags) bool {
 	m.countPublish(Published, ch, x)
 	if m.router.count() == 0 {
 		m.dropOrReturn(ch, x, e, flags&command.Mandatory != 0)
 		return true
 	}
-	m.countPublish(Routed, ch, x)
+	if m.countPublish(Routed, ch, x); m.isWide() {
+		ch.fanOut = m.startFanOut(ch.vhost, e)
+		ch.fanOut.exchange, ch.fanOut.roomIsSure = x.name, ch.mode == transactional
+		return true
+	}
 	return m.distribute(e, &m.router.targets, ch.mode == transactional)
 }
 

@@ -179,6 +179,7 @@ func (r *router) visit(x *exchange, e *envelope) {
 		e.revealHistory()
 	}
 	r.matches = x.table.Match(&e.Message, &r.scratch, r.matches[:0])
+	r.queues = slices.Grow(r.queues, len(r.matches))
 	for _, b := range r.matches {
 		if b.queue != nil {
 			r.queues = append(r.queues, b.queue)

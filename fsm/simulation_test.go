@@ -327,6 +327,11 @@ func waitingCommands(m *Machine) map[Ref]bool {
 				refs[r.Ref] = true
 			}
 		}
+		for ch := range e.channels.All() {
+			if ch.commit != nil {
+				refs[ch.commit.publishes] = true
+			}
+		}
 	}
 	for _, r := range m.desk.requests {
 		refs[r.payload] = true

@@ -1,12 +1,10 @@
 package fsm
 
 import (
-	"warren/fsm/access"
+	"warren/fsm/arguments"
 	"warren/fsm/backlog"
 	"warren/fsm/codec"
 	"warren/fsm/policy"
-	"warren/fsm/sorted"
-	"warren/proto/adminpb"
 )
 
 // hasWork reports whether the format has the budget, and work that is waiting or half done.
@@ -50,10 +48,11 @@ func (c *stateCoder) epochWork(e *epoch) {
 		c.address(&in.client)
 		c.ints(&in.since)
 		c.Bool(&in.abandoned)
-		c.String(&in.blockage.Cause, &in.blockage.Holder.Kind, &in.blockage.Holder.Name, &in.blockage.Holder.VHost)
+		c.String(&in.blockage.Cause)
+		c.resource(&in.blockage.Holder)
 		codec.Slice(c.Coder, &in.runs, func(r *run) {
 			c.ref(&r.Ref)
-			codec.Int(c.Coder, &r.bodySize)
+			codec.Int(c.Coder, &r.unread)
 		})
 		if c.timer(in); c.Reading() && c.found(len(in.runs) > 0) {
 			c.m.addInbox(e, in)
@@ -62,11 +61,37 @@ func (c *stateCoder) epochWork(e *epoch) {
 }
 
 func (c *stateCoder) channelWork(ch *channel) {
-	c.Bool(&ch.closing, &ch.settling, &ch.uncommitted.committed)
+	c.Bool(&ch.closing, &ch.settling)
 	c.uints(&ch.heardAt)
 	c.String(&ch.cursor)
 	c.fanOut(ch.vhost, &ch.fanOut)
+	if optional(c, &ch.commit) {
+		if c.commit(ch.commit); c.Reading() {
+			c.m.addCommit(ch, ch.commit)
+		}
+	}
 }
+
+func (c *stateCoder) commit(commit *commit) {
+	c.ref(&commit.publishes)
+	codec.Int(c.Coder, &commit.next)
+	codec.Int(c.Coder, &commit.enqueues)
+	c.Bool(&commit.checked)
+	d := &commit.demand
+	c.ints(&d.memory, &d.held, &d.inMemory.bytes, &d.onDisk.bytes)
+	c.resource(&d.inMemory.Resource)
+	c.resource(&d.onDisk.Resource)
+	codec.Each(c.Coder, codec.Within(c.Coder, &commit.admissions), func(a *admission) {
+		c.uints(&a.queueID)
+		a.totals.Code(c.Coder)
+		codec.Int(c.Coder, &a.credit)
+		if a.ids.Code(c.Coder); c.Reading() {
+			commit.admissions.Put(a.queueID, a)
+		}
+	})
+}
+
+func (c *stateCoder) resource(r *arguments.Resource) { c.String(&r.Kind, &r.Name, &r.VHost) }
 
 // optional codes whether there is a value, and makes one to read into.
 func optional[T any](c *stateCoder, v **T) bool {
@@ -84,7 +109,7 @@ func (c *stateCoder) fanOut(v *vhost, under **fanOut) {
 	f := *under
 	f.message.Code(c.Coder, new(backlog.Message))
 	c.refs.Add(f.message.Ref)
-	c.Bool(&f.published, &f.refused)
+	c.Bool(&f.published, &f.roomIsSure, &f.refused)
 	c.String(&f.exchange)
 	var last uint64
 	codec.Slice(c.Coder, &f.queues, func(q **queue) {
@@ -164,70 +189,4 @@ func (c *stateCoder) waitlist(v *vhost, w *waitlist) {
 		v.held.Include(w.messages.Totals)
 		c.m.reckonWaitlist(w)
 	}
-}
-
-func (c *stateCoder) desk() {
-	d := &c.m.desk
-	c.timer(d)
-	codec.Slice(c.Coder, &d.requests, func(r *request) {
-		c.address(&r.from)
-		c.ref(&r.payload)
-	})
-	if optional(c, &d.change) {
-		c.change(d.change)
-	}
-}
-
-func (c *stateCoder) change(change *change) {
-	c.uints(&change.id)
-	change.unread.Code(c.Coder)
-	if c.ints(&change.promised); c.Reading() {
-		c.m.account.topology += change.promised
-	}
-	if c.Flag(change.rules != nil) {
-		unchanging(c, &change.rules, (*access.State).Marshal, access.Unmarshal)
-	}
-	for _, names := range []*sorted.List[planned[struct{}]]{&change.newVHosts, &change.deletions, &change.permitted} {
-		codec.List(c.Coder, names, func(c *codec.Coder, p *planned[struct{}], _ *struct{}) { c.String(&p.key, &p.name) })
-	}
-	at := &change.nextClient
-	c.uints((*uint64)(&at.epoch), (*uint64)(&at.connection), (*uint64)(&at.channel))
-	c.String(&at.consumer)
-	c.Bool(&at.inChannels, &change.recheck)
-	codec.Each(c.Coder, codec.Within(c.Coder, &change.drafts), func(d *draft) {
-		if c.draft(d); c.Reading() {
-			change.drafts.Put(d.vhost, d)
-		}
-	})
-}
-
-func (c *stateCoder) draft(d *draft) {
-	c.String(&d.vhost)
-	c.policies(&d.policies)
-	codec.Slice(c.Coder, &d.edited, func(p **adminpb.Policy) {
-		if optional(c, p) {
-			c.String(&(*p).Name)
-			c.Bool(&(*p).Operator)
-		}
-	})
-	codePlanned(c, &d.exchanges, (*stateCoder).exchangeSpec)
-	codePlanned(c, &d.queues, func(c *stateCoder, q *queueSpec) {
-		c.String(&q.name, &q.kind)
-		c.Bool(&q.durable, &q.autoDelete)
-		c.table(&q.args)
-	})
-	codePlanned(c, &d.bindings, func(c *stateCoder, b *bindingSpec) {
-		c.String(&b.source, &b.destination, &b.key)
-		c.Bool(&b.toExchange)
-		c.table(&b.args)
-	})
-}
-
-func codePlanned[Spec any](c *stateCoder, list *sorted.List[planned[Spec]], code func(*stateCoder, *Spec)) {
-	codec.List(c.Coder, list, func(coder *codec.Coder, p *planned[Spec], later *stateCoder) {
-		later.Coder = coder
-		if later.String(&p.key); optional(later, &p.spec) {
-			code(later, p.spec)
-		}
-	})
 }

@@ -29,6 +29,7 @@ type vhost struct {
 	ruins     []ruin
 	waitlists sorted.List[*waitlist]
 	rollout   *rollout // Of policies that are not in force everywhere yet.
+	commits   int      // Those under way.
 	importing uint64   // The import that is adding to it.
 	evicted   bool     // It is being deleted, and has no client left.
 	wakeup

@@ -93,7 +93,7 @@ type Command struct {
 const headerSize = 1 + 1 + 4 // Op, flags and payload length; the handle follows as a varint.
 
 // MaxSize returns the most that Append will add.
-func (c Command) MaxSize() int { return headerSize + binary.MaxVarintLen64 + len(c.Payload) }
+func (c Command) MaxSize() int { return MaxHeaderSize + len(c.Payload) }
 
 // Append encodes c.
 func (c Command) Append(dst []byte) []byte {
@@ -160,14 +160,21 @@ func Next(src []byte) (c Command, rest []byte, err error) {
 	return Command{Op(src[0]), Flags(src[1]), Handle(handle), rest[:size:size]}, rest[size:], nil
 }
 
-// Head decodes a command of which src lacks the end, and returns as much of the payload as is there.
-func Head(src []byte) (Command, error) {
-	if len(src) > headerSize {
-		if handle, n := binary.Uvarint(src[headerSize:]); n > 0 {
-			return Command{Op(src[0]), Flags(src[1]), Handle(handle), src[headerSize+n:]}, nil
-		}
+// MaxHeaderSize is the most that a command takes before its payload.
+const MaxHeaderSize = headerSize + binary.MaxVarintLen64
+
+// Head decodes a command of which src may lack the end. It returns as much of the payload as is
+// there, and the size of the whole command.
+func Head(src []byte) (c Command, size uint64, err error) {
+	if len(src) <= headerSize {
+		return Command{}, 0, ErrMalformed
 	}
-	return Command{}, ErrMalformed
+	handle, n := binary.Uvarint(src[headerSize:])
+	if n <= 0 {
+		return Command{}, 0, ErrMalformed
+	}
+	size = uint64(headerSize+n) + uint64(binary.LittleEndian.Uint32(src[2:]))
+	return Command{Op(src[0]), Flags(src[1]), Handle(handle), src[headerSize+n : min(size, uint64(len(src)))]}, size, nil
 }
 
 // Prefix returns the whole commands at the start of src, up to the first that reaches size bytes.

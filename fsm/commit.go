@@ -1,0 +1,190 @@
+package fsm
+
+import (
+	"warren/amqpwire"
+	"warren/fsm/arguments"
+	"warren/fsm/command"
+	"warren/fsm/sorted"
+)
+
+// maxTransactionEnqueues bounds a commit, for all of which there must be room at once.
+const maxTransactionEnqueues = 250_000
+
+// commit is a Transaction command that is under way. All its publishes are checked first, so that a
+// failure leaves nothing done. After that it is completed even if its channel is lost. Meanwhile no
+// client changes a binding in its virtual host, so that each message goes where it was checked to.
+type commit struct {
+	publishes Ref
+	next      uint32 // The offset of the one that its present pass has got to.
+	checked   bool
+
+	enqueues   int
+	demand     demand // Its memory is kept for it.
+	admissions sorted.Map[uint64, *admission]
+}
+
+// commit applies a Transaction command, whose payload is stored at a place.
+func (m *Machine) commit(ch *channel, publishes Ref) (amqpwire.MethodID, error) {
+	if ch.mode != transactional {
+		return amqpwire.TxCommitID, amqpwire.Errorf(amqpwire.PreconditionFailed, "channel is not transactional")
+	}
+	if ch.commit == nil {
+		m.addCommit(ch, &commit{publishes: publishes})
+		m.liveBytes += int64(publishes.Size)
+	}
+	if !ch.commit.checked {
+		if cause, err := m.checkCommit(ch, ch.commit); err != nil {
+			if err != errUnfinished { //nolint:errorlint // Never wrapped.
+				m.removeCommit(ch)
+			}
+			return cause, err
+		}
+	}
+	if err := m.settled(ch, m.completeCommit(ch)); err != nil {
+		return 0, err
+	}
+	m.reply(ch.address, &amqpwire.TxCommitOk{})
+	return 0, nil
+}
+
+func (m *Machine) addCommit(ch *channel, c *commit) {
+	ch.commit = c
+	ch.vhost.commits++
+	m.account.messages += c.memory()
+}
+
+func (m *Machine) removeCommit(ch *channel) {
+	m.account.messages -= ch.commit.memory()
+	m.liveBytes -= int64(ch.commit.publishes.Size)
+	ch.vhost.commits--
+	ch.commit = nil
+}
+
+func (c *commit) memory() int64 {
+	if c.checked {
+		return c.demand.memory
+	}
+	return 0
+}
+
+func (m *Machine) checkCommit(ch *channel, c *commit) (cause amqpwire.MethodID, err error) {
+	for c.next < c.publishes.Size {
+		if m.effort.steps <= 0 {
+			return 0, errUnfinished
+		}
+		publish, place, ok := m.nextPublish(c)
+		if !ok {
+			return amqpwire.TxCommitID, command.ErrMalformed
+		}
+		if cause, err := m.prepare(ch, &publish, place, c); err != nil {
+			return cause, err
+		}
+		c.pass(place)
+	}
+	if c.demand.memory > m.backlogRoom() {
+		return amqpwire.TxCommitID, amqpwire.Errorf(amqpwire.PreconditionFailed,
+			"the cluster has too little memory for a transaction that enqueues %d messages", c.enqueues)
+	}
+	if c.publishes.Size > 0 {
+		if err := m.roomToPublish(ch.vhost, &c.demand); err != nil {
+			return amqpwire.TxCommitID, err
+		}
+	}
+	c.next, c.checked, c.admissions = 0, true, sorted.Map[uint64, *admission]{}
+	m.account.messages += c.memory()
+	return 0, nil
+}
+
+// nextPublish returns the command that a commit has got to, and where its payload is. It reads no
+// more of a large one than routing needs.
+func (m *Machine) nextPublish(c *commit) (publish command.Command, payload Ref, ok bool) {
+	const mostHead = 1 << 20
+	left := c.publishes.Part(int(c.next), int(c.publishes.Size-c.next))
+	header, _ := m.read(left.Part(0, min(int(left.Size), command.MaxHeaderSize)))
+	publish, size, err := command.Head(header)
+	if err != nil || size > uint64(left.Size) || publish.Op != command.Publish {
+		return publish, payload, false
+	}
+	m.stop(publish.CheckKnown())
+	start := min(len(header), int(size)) - len(publish.Payload)
+	payload = left.Part(start, int(size)-start)
+	publish.Payload, ok = m.read(payload.Part(0, min(int(payload.Size), mostHead)))
+	m.effort.steps -= 2 + len(publish.Payload)/4096
+	return publish, payload, ok
+}
+
+func (c *commit) pass(payload Ref) { c.next = payload.Offset + payload.Size - c.publishes.Offset }
+
+// prepare checks a publish.
+func (m *Machine) prepare(ch *channel, publish *command.Command, place Ref, c *commit) (amqpwire.MethodID, error) {
+	e, r := &m.envelope, &m.router
+	x, err := m.receive(ch, publish, place, e)
+	if err != nil {
+		return amqpwire.BasicPublishID, err
+	}
+	if m.route(x, e); r.held {
+		return amqpwire.TxCommitID, errHeld
+	}
+	m.effort.steps -= r.count()
+	if c.enqueues += r.count(); c.enqueues > maxTransactionEnqueues {
+		return amqpwire.TxCommitID, amqpwire.Errorf(amqpwire.PreconditionFailed,
+			"a transaction may not enqueue more than %d messages, counting each once per queue that it reaches", maxTransactionEnqueues)
+	}
+	c.demand.add(ch.vhost, &r.targets, nil)
+	for _, q := range r.queues {
+		if q.settings.Limited() && q.settings.Overflow != arguments.DropHead && !m.isDuplicate(q, e) && !c.admit(q, e) {
+			// RabbitMQ's words, although here nothing is committed.
+			return amqpwire.TxCommitID, amqpwire.Errorf(amqpwire.PreconditionFailed, "partial tx completion")
+		}
+	}
+	return 0, nil
+}
+
+// completeCommit goes on with the channel's commit, and reports whether none is left. One that has
+// not passed its checks is dropped.
+func (m *Machine) completeCommit(ch *channel) bool {
+	c := ch.commit
+	if c == nil {
+		return true
+	}
+	if c.checked && (!m.commitPublishes(ch, c) || !m.commitSettlements(ch)) {
+		return false
+	}
+	m.removeCommit(ch)
+	return true
+}
+
+func (m *Machine) commitPublishes(ch *channel, c *commit) bool {
+	for m.spread(ch.vhost, &ch.fanOut) {
+		if c.next == c.publishes.Size {
+			return true
+		}
+		if m.effort.steps <= 0 {
+			return false
+		}
+		publish, place, ok := m.nextPublish(c)
+		if !ok {
+			return false // Storage has failed.
+		}
+		// An exchange is missing only if it has been auto-deleted since, for want of bindings.
+		if x, err := m.receive(ch, &publish, place, &m.envelope); err == nil {
+			if m.route(x, &m.envelope); m.router.held {
+				return false
+			}
+			m.effort.steps -= m.router.count()
+			m.accept(ch, x, &m.envelope, publish.Flags)
+		}
+		c.pass(place)
+	}
+	return false
+}
+
+func (m *Machine) commitSettlements(ch *channel) bool {
+	for u := &ch.uncommitted; u.settlements.Len() > 0; u.settlements.DropFirst() {
+		if m.effort.steps <= 0 || !m.carryOut(ch, *u.settlements.First()) {
+			return false
+		}
+	}
+	ch.uncommitted.through = 0
+	return true
+}
