@@ -5,8 +5,11 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"math"
+	"math/rand/v2"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -43,25 +46,50 @@ func characters() string {
 
 func TestCases(t *testing.T) {
 	type cases = []func(rune) rune
-	pin(t, "6cf4853f973a8bff", cases{SimpleFold, ToLower}, cases{unicode.SimpleFold, unicode.ToLower}, func(w io.Writer, all cases) {
+	pin(t, "6cf4853f973a8bff", cases{NextCase, ToLower}, cases{unicode.SimpleFold, unicode.ToLower}, func(w io.Writer, all cases) {
 		for _, mapped := range all {
 			fmt.Fprint(w, strings.Map(mapped, characters()))
 		}
 	})
 }
 
-func TestTables(t *testing.T) {
-	type tables = []map[string]*unicode.RangeTable
-	ours, library := tables{Categories, Scripts, FoldCategory, FoldScript}, tables{unicode.Categories, unicode.Scripts, unicode.FoldCategory, unicode.FoldScript}
-	pin(t, "15e592242e45ab7d", ours, library, func(w io.Writer, all tables) {
-		for _, byName := range all {
-			ranges := map[string]string{}
-			for name, table := range byName {
-				ranges[name] = fmt.Sprint(table.R16, table.R32)
-			}
-			fmt.Fprint(w, ranges)
+func TestClasses(t *testing.T) {
+	sum := sha256.New()
+	for _, name := range slices.Concat(slices.Sorted(maps.Keys(classes)), slices.Sorted(maps.Keys(aliases))) {
+		exact, known := Class(strings.ToUpper(name), false)
+		folded, _ := Class(name+"_", true)
+		fmt.Fprint(sum, name, known, exact, folded)
+	}
+	if got := fmt.Sprintf("%.8x", sum.Sum(nil)); got != "ff4194ea7265e963" {
+		t.Errorf("the digest is %s", got)
+	}
+}
+
+func TestSetAgainstAnArray(t *testing.T) {
+	var set Set
+	var model [40]bool
+	random := rand.New(rand.NewPCG(1, 2))
+	for step := range 2000 {
+		first, flip := random.Int32N(32), random.IntN(4) > 0
+		last := first + random.Int32N(6)
+		if flip {
+			set.Flip(first, last)
+		} else {
+			set.Add(first, last)
 		}
-	})
+		for r := first; r <= last; r++ {
+			model[r] = !flip || !model[r]
+		}
+		var want Set
+		for r, member := range model {
+			if member != (len(want)%2 == 1) {
+				want = append(want, rune(r))
+			}
+		}
+		if !slices.Equal(set, want) || set.Has(first) != model[first] {
+			t.Fatalf("step %d: got %v, want %v", step, set, want)
+		}
+	}
 }
 
 func TestQuotes(t *testing.T) {

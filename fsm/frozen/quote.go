@@ -10,7 +10,7 @@ import (
 	"warren/amqpwire"
 )
 
-// Quote is strconv.Quote.
+// Quote writes a text as a string in Go's syntax.
 func Quote(text string) string {
 	return quote(text, "\"\\\a\b\f\n\r\t\v", `"\abfnrtv`, func(r rune, encoded string) string {
 		switch {
@@ -25,7 +25,7 @@ func Quote(text string) string {
 	})
 }
 
-// QuoteJSON is json.Marshal of a string.
+// QuoteJSON writes a text as a string in JSON, with what is special in HTML escaped.
 func QuoteJSON(text string) string {
 	return quote(text, "\"\\\b\f\n\r\t", `"\bfnrt`, func(r rune, encoded string) string {
 		if r < ' ' || strings.ContainsRune("<>&\u2028\u2029", r) || r == utf8.RuneError && len(encoded) == 1 {

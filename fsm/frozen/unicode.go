@@ -1,59 +1,85 @@
-// Package frozen has what the state machine needs from those parts of Go's library that change
-// between releases, as they were in the one that built Warren's first. Replicas then agree,
-// whatever built them. To change a result of this package takes a new version of the machine.
+// Package frozen gives the state machine the answers that it would otherwise take from parts of
+// Go's library that change between releases, as they were in the one that built Warren's first.
+// Replicas then agree, whatever built them. To change a result of this package takes a new version
+// of the machine.
 package frozen
 
 import (
-	"math"
-	"sort"
-	"unicode"
+	"slices"
+	"strings"
+	"unicode/utf8"
 )
 
-// Cn is the code points that are not assigned.
-var Cn = Categories["Cn"]
+// steps is how the generated tables keep characters: as small distances from one to the next.
+type steps []rune
 
-// SimpleFold is unicode.SimpleFold.
-func SimpleFold(r rune) rune {
-	if r >= 0 && r <= unicode.MaxASCII {
-		return asciiFolds[r]
+// set reads each step as the distance to the next edge.
+func (s steps) set() Set {
+	edges := Set(slices.Clone(s))
+	for i := 1; i < len(edges); i++ {
+		edges[i] += edges[i-1]
 	}
-	return folds.of(r)
+	return edges
 }
 
-// asciiFolds spares most names the search, which a match under (?i) makes for each character.
-var asciiFolds = func() (all [unicode.MaxASCII + 1]rune) {
-	for r := range all {
-		all[r] = folds.of(rune(r))
+// Class returns the characters that \p{name} stands for in a pattern, under (?i) if folded.
+func Class(name string, folded bool) (_ Set, known bool) {
+	name = strings.Map(func(r rune) rune {
+		switch {
+		case strings.ContainsRune("_- ", r):
+			return -1
+		case r < utf8.RuneSelf:
+			return ToLower(r)
+		}
+		return r
+	}, name)
+	if short, ok := aliases[name]; ok {
+		name = short
 	}
-	return all
-}()
+	if wider, ok := foldedClasses[name]; ok && folded {
+		return wider.set(), true
+	}
+	class, known := classes[name]
+	return class.set(), known
+}
 
-// ToLower is unicode.ToLower.
-func ToLower(r rune) rune { return lowers.of(r) }
+var visible = []Set{classes["l"].set(), classes["m"].set(), classes["n"].set(), classes["p"].set(), classes["s"].set()}
 
 func isPrint(r rune) bool {
-	return r == ' ' || unicode.In(r, Categories["L"], Categories["M"], Categories["N"], Categories["P"], Categories["S"])
+	return r == ' ' || slices.ContainsFunc(visible, func(s Set) bool { return s.Has(r) })
 }
 
-// mapping lists, in order, the characters that map to another.
-type mapping []struct{ from, to rune }
+// NextCase goes round the characters that (?i) takes for one another. One without case is its own next.
+func NextCase(r rune) rune { return folds.of(r) }
 
-func (m mapping) of(r rune) rune {
-	if i := sort.Search(len(m), func(i int) bool { return m[i].from >= r }); i < len(m) && m[i].from == r {
-		return m[i].to
-	}
-	return r
+// ToLower returns the lower case of a character.
+func ToLower(r rune) rune { return lowers.of(r) }
+
+// mapping takes each character to another, or to itself.
+type mapping struct {
+	from, to []rune              // Those that change, in order.
+	shifts   [utf8.RuneSelf]rune // Spares most names a search for each character.
 }
 
-// table takes the first, last and stride of each range.
-func table(ranges [][3]uint32) *unicode.RangeTable {
-	t := new(unicode.RangeTable)
-	for _, r := range ranges {
-		if r[1] <= math.MaxUint16 {
-			t.R16 = append(t.R16, unicode.Range16{Lo: uint16(r[0]), Hi: uint16(r[1]), Stride: uint16(r[2])})
-		} else {
-			t.R32 = append(t.R32, unicode.Range32{Lo: r[0], Hi: r[1], Stride: r[2]})
+// newMapping reads pairs: the distance to the next character that changes, and by how much it does.
+func newMapping(pairs steps) *mapping {
+	m, r := new(mapping), rune(0)
+	for pair := range slices.Chunk(pairs, 2) {
+		r += pair[0]
+		m.from, m.to = append(m.from, r), append(m.to, r+pair[1])
+		if r < utf8.RuneSelf {
+			m.shifts[r] = pair[1]
 		}
 	}
-	return t
+	return m
+}
+
+func (m *mapping) of(r rune) rune {
+	if uint32(r) < utf8.RuneSelf {
+		return r + m.shifts[r]
+	}
+	if i, changes := slices.BinarySearch(m.from, r); changes {
+		return m.to[i]
+	}
+	return r
 }

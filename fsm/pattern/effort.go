@@ -2,9 +2,11 @@ package pattern
 
 import (
 	"regexp"
+	"strings"
+
+	"github.com/grafana/regexp/syntax"
 
 	"warren/fsm/frozen"
-	"warren/fsm/frozen/syntax"
 )
 
 // longestName is the most characters that AMQP allows in a name or a routing key.
@@ -71,13 +73,15 @@ func (p *program) letters() (letters, counters []int) {
 	return letters, make([]int, len(numbers))
 }
 
-// maxWideClasses bounds the time to parse: under (?i), each range beyond ASCII is folded a
-// character at a time, which can take milliseconds.
+// maxWideClasses bounds the time to parse: each of them may come to hundreds of ranges.
 const maxWideClasses = 32
 
 var wideClass = regexp.MustCompile(`\\[pP]|-(?:[^[:ascii:]]|\\x\{)`)
 
 func countWideClasses(source string) (count int) {
+	if !strings.ContainsAny(source, "pP-") {
+		return 0
+	}
 	for _, t := range token.FindAllString(source, -1) {
 		count += len(wideClass.FindAllString(t, -1))
 	}

@@ -5,7 +5,7 @@ import (
 	"sync"
 	"unicode/utf8"
 
-	"warren/fsm/frozen/syntax"
+	"github.com/grafana/regexp/syntax"
 )
 
 // edge stands for the character beyond either end of a text, as package syntax expects.
@@ -119,7 +119,7 @@ func (m *matcher) advance(p *program, looks [][]bool, at int, before, after rune
 				threads = append(threads, inst.Out)
 			}
 		case syntax.InstRune, syntax.InstRune1, syntax.InstRuneAny, syntax.InstRuneAnyNotNL:
-			if inst.MatchRune(read) {
+			if takes(inst, read) {
 				next = append(next, inst.Out)
 			}
 		}

@@ -4,6 +4,9 @@
 // the size of the pattern times the length of the name, so it needs no timeout, which would
 // let replicas disagree. What only a backtracking engine can do is refused, and so is a pattern
 // that some name could make slow.
+//
+// Replicas must agree whatever Go built them. So the parser is not the toolchain's but a module,
+// whose version go.mod pins, and Unicode's tables are those of package frozen.
 package pattern
 
 import (
@@ -12,9 +15,10 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/grafana/regexp/syntax"
+
 	"warren/fsm/footprint"
 	"warren/fsm/frozen"
-	"warren/fsm/frozen/syntax"
 )
 
 // maxSize bounds both a pattern's text and its instructions once repeats are spelled out.
@@ -57,11 +61,12 @@ func compileWithin(source string, steps int) (*Pattern, error) {
 	if instructions > maxSize {
 		return nil, errTooLarge
 	}
+	program := compile(tree, false)
 	// Most are too small to need the check.
-	if limit := steps * longestName; instructions > steps/4 && compile(tree, false).effort(limit) > limit {
+	if limit := steps * longestName; instructions > steps/4 && program.effort(limit) > limit {
 		return nil, errTooSlow
 	}
-	return newPattern(source, tree), nil
+	return newPattern(source, tree, program), nil
 }
 
 // Restore compiles a pattern that was accepted before, whatever the limits are now. Should it not
@@ -71,18 +76,23 @@ func Restore(source string) *Pattern {
 	if err != nil {
 		tree = &syntax.Regexp{Op: syntax.OpNoMatch}
 	}
-	return newPattern(source, tree)
+	return newPattern(source, tree, compile(tree, false))
 }
 
 func parse(source string) (*syntax.Regexp, error) {
-	return syntax.Parse(translate(source), syntax.Perl)
+	tree, err := syntax.Parse(spellOut(translate(source)), syntax.Perl)
+	if err == nil && len(newlyCased) > 0 {
+		tradeBack(tree)
+	}
+	return tree, err
 }
 
-func newPattern(source string, tree *syntax.Regexp) *Pattern {
-	if !strings.Contains(translate(source), groupPrefix) {
+func newPattern(source string, tree *syntax.Regexp, compiled *program) *Pattern {
+	if len(compiled.looks) > 0 && !strings.Contains(translate(source), groupPrefix) {
 		unname(tree)
+		compiled = compile(tree, false)
 	}
-	p := &Pattern{source: source, program: compile(tree, false)}
+	p := &Pattern{source: source, program: compiled}
 	p.program.pack()
 	p.anchored = p.program.StartCond()&syntax.EmptyBeginText != 0
 	p.prefix = p.program.literalPrefix()
@@ -157,6 +167,9 @@ var translations = map[string]string{
 
 // translate rewrites PCRE into the syntax of package regexp.
 func translate(source string) string {
+	if !strings.Contains(source, "(?") && !strings.Contains(source, `\Z`) && !strings.Contains(source, `\h`) {
+		return source
+	}
 	return token.ReplaceAllStringFunc(source, func(t string) string {
 		if replacement, ok := translations[t]; ok {
 			return replacement

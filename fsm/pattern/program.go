@@ -5,8 +5,9 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/grafana/regexp/syntax"
+
 	"warren/fsm/footprint"
-	"warren/fsm/frozen/syntax"
 )
 
 // program is an automaton that finds, in one pass, every position at which a match ends.
@@ -63,7 +64,7 @@ func (p *program) literalPrefix() string {
 	for inst := &p.Inst[p.Start]; ; inst = &p.Inst[inst.Out] {
 		switch {
 		case inst.Op == syntax.InstNop, inst.Op == syntax.InstEmptyWidth, inst.Op == syntax.InstCapture:
-		case inst.Op == syntax.InstRune1 && inst.Rune[0] != utf8.RuneError: // That one matches any invalid byte.
+		case takesOnlyOne(inst) && inst.Rune[0] != utf8.RuneError: // That one matches any invalid byte.
 			prefix = utf8.AppendRune(prefix, inst.Rune[0])
 		default:
 			return string(prefix)

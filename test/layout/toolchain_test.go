@@ -22,14 +22,17 @@ var unstable = []struct {
 	{regexp.MustCompile(`^unicode\.(Is.|To|Simple|Cat|Scripts|Fold|Prop|Case|Version|[CLMNPSZ][a-z]?$|Letter|Digit|Space|Upper|Lower|Latin)`), "use package frozen"},
 	{regexp.MustCompile(`^(strings|bytes)\.(To(Lower|Upper|Title)|Title|EqualFold|TrimSpace|Fields(Seq)?$)`), "it reads Unicode's tables"},
 	{regexp.MustCompile(`^strconv\.((Append)?Quote|Is|CanBackquote)|^encoding/json\.(Marshal|NewEncoder)`), "use package frozen"},
-	{regexp.MustCompile(`^regexp\.(Compile|Match)|^regexp/syntax\.|^golang\.org/x/text/`), "use package pattern"},
+	{regexp.MustCompile(`^regexp\.(Compile|Match)|^regexp/syntax\.|^github\.com/grafana/regexp\.|^golang\.org/x/text/`), "use package pattern"},
 	{regexp.MustCompile(`^slices\.Sort(ed)?Func$|^sort\.(Slice|Sort)$|^container/heap\.`), "sort stably, or list the file in withoutTies"},
 	{regexp.MustCompile(`^math\.(Pow|Exp|Log|A?(Sin|Cos|Tan|sin|cos|tan)|Cbrt|Hypot|Erf|Gamma)`), "processors round it differently"},
 	{regexp.MustCompile(`/(prototext|protojson)\.`), "its output is unstable on purpose"},
 }
 
 // withoutTies are the files whose sorts take as equal only items that cannot be told apart.
-var withoutTies = []string{"fsm/route.go", "fsm/routing/headers.go", "fsm/frozen/syntax/parse_gen.go"}
+var withoutTies = []string{"fsm/route.go", "fsm/routing/headers.go"}
+
+// seesToolchain is the file that finds where the toolchain's Unicode differs, in order to hide it.
+const seesToolchain = "fsm/pattern/cases.go"
 
 var quotingVerb = regexp.MustCompile(`%[-+# 0-9.\[\]]*q|%#[vU]`)
 
@@ -62,6 +65,9 @@ func unstableUses(t *testing.T, name string, source any) (found []string) {
 }
 
 func judge(file, use string) []string {
+	if file == seesToolchain && (use == "unicode.Version" || use == "unicode.SimpleFold") {
+		return nil
+	}
 	for _, u := range unstable {
 		if u.use.MatchString(use) && (!strings.Contains(use, "Sort") || !slices.Contains(withoutTies, file)) {
 			return []string{use + ": " + u.advice}
