@@ -33,7 +33,7 @@ func TestOneFullDiskBlocksPublishersUntilConsumersHaveDrained(t *testing.T) {
 	consumer.Declare("jobs", nil)
 	body := strings.Repeat(".", 50_000)
 	sent, reason := publishUntilBlocked(publisher, message("jobs", []byte(body)))
-	must(t, differs(reason, "low on disk"))
+	must(t, differs(reason, "low on disk: queue 'jobs' in vhost '/' holds too much"))
 
 	// The last message can arrive only once the alarm has cleared.
 	deliveries := consumer.Subscribe("jobs")
@@ -79,7 +79,7 @@ func fanOut(t *testing.T, node *harness.Node, queues int) []byte {
 
 func TestARunawayQueueIsStoppedAndTheNodeRestarts(t *testing.T) {
 	const queues, perRound = 100, 50
-	node := start(t, 1, "--memory-limit=48MiB").Nodes[0]
+	node := start(t, 1, littleMemory).Nodes[0]
 	publisher := logIn(t, node)
 	round := []byte(strings.Repeat(string(fanOut(t, node, queues)), perRound))
 	rounds, reason := publishUntilBlocked(publisher, round)
@@ -98,7 +98,7 @@ func TestARunawayQueueIsStoppedAndTheNodeRestarts(t *testing.T) {
 }
 
 func TestRunawayDeclaresAreStopped(t *testing.T) {
-	node := start(t, 1, "--memory-limit=48MiB").Nodes[0]
+	node := start(t, 1, littleMemory).Nodes[0]
 	c := connect(t, node)
 	c.Declare("hoard", nil)
 	var err error
@@ -108,7 +108,7 @@ func TestRunawayDeclaresAreStopped(t *testing.T) {
 		}
 		err = c.QueueBind("hoard", fmt.Sprint(i), "amq.direct", false, amqp.Table{"padding": strings.Repeat(".", 16_000)})
 	}
-	contains(t, err.Error(), "node 'n1' is out of memory")
+	contains(t, err.Error(), "the cluster is out of memory")
 
 	c = connect(t, node)
 	_, err = c.QueueDelete("hoard", false, false, false)

@@ -17,15 +17,26 @@ import (
 // builds maps the name of a variant to the func that builds it once.
 var builds sync.Map
 
-// Binary returns the path of warren built with the given tags, and with the race detector
-// if the test has it. WARREN_TEST_BINARY replaces the build that has no tags.
-func Binary(t T, tags ...string) string {
+// Binary returns the path of warren, built with the race detector if the test has it.
+// WARREN_TEST_BINARY replaces that build.
+func Binary(t T) string {
 	t.Helper()
-	if path := os.Getenv("WARREN_TEST_BINARY"); path != "" && len(tags) == 0 {
+	if path := os.Getenv("WARREN_TEST_BINARY"); path != "" {
 		return path
 	}
-	return buildOnce(t, append([]string{"build"}, tags...), "-tags="+strings.Join(tags, ","))
+	return buildOnce(t, []string{"build"}, "-tags=")
 }
+
+// LeanBinary is Binary, but never has the race detector, which multiplies a node's memory.
+func LeanBinary(t T) string {
+	t.Helper()
+	if !raceDetectorIsOn() {
+		return Binary(t)
+	}
+	return buildOnce(t, []string{"lean"}, withoutRace)
+}
+
+const withoutRace = "-race=false"
 
 // buildOnce returns the path of the variant of warren that a flag to go build makes.
 func buildOnce(t T, variant []string, flag string) string {
@@ -58,7 +69,7 @@ func build(variant []string, source, flag string) (string, error) {
 		return "", err
 	}
 	args := []string{"build", "-buildvcs=false", flag}
-	if raceDetectorIsOn() {
+	if raceDetectorIsOn() && flag != withoutRace {
 		// Instrumented, bcrypt takes a second of CPU for each login, and it shares no memory.
 		args = append(args, "-race", "-gcflags=golang.org/x/crypto/blowfish=-race=false")
 		variant = append(variant, "race")

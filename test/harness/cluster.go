@@ -14,9 +14,8 @@ type Config struct {
 	Size int      // How many nodes found the cluster.
 	Args []string // More flags for every node.
 	Env  []string // More variables for every node, as NAME=value.
-	Tags []string // Build tags for the binary.
 
-	Binary string // In place of the build that Tags asks for.
+	Binary string // In place of the usual build.
 }
 
 // Cluster is a set of nodes on loopback, named n1, n2 and so on. Methods that start or
@@ -44,7 +43,7 @@ func New(t T, config Config) *Cluster {
 	t.Helper()
 	config.Size = max(config.Size, 1)
 	if config.Binary == "" {
-		config.Binary = Binary(t, config.Tags...)
+		config.Binary = Binary(t)
 	}
 	c := &Cluster{t: t, config: config, dir: TempDir(t)}
 	if config.Size > 1 {

@@ -30,7 +30,16 @@ type Client struct {
 // Connect logs in to a node as guest.
 func Connect(t *testing.T, node *harness.Node) *Client {
 	t.Helper()
-	conn, err := amqp.Dial(node.URL())
+	return Dial(t, node.URL(), amqp.Config{})
+}
+
+// Dial is Connect for another user, virtual host or configuration.
+func Dial(t *testing.T, url string, config amqp.Config) *Client {
+	t.Helper()
+	if config.Heartbeat == 0 {
+		config.Heartbeat = 10 * time.Second // As amqp.Dial has it.
+	}
+	conn, err := amqp.DialConfig(url, config)
 	Must(t, err)
 	t.Cleanup(func() { _ = conn.CloseDeadline(time.Now().Add(time.Second)) }) // Its node may be gone.
 	ch, err := conn.Channel()
