@@ -57,8 +57,7 @@ func ToLower(r rune) rune { return lowers.of(r) }
 
 // mapping takes each character to another, or to itself.
 type mapping struct {
-	from, to []rune              // Those that change, in order.
-	shifts   [utf8.RuneSelf]rune // Spares most names a search for each character.
+	from, to []rune // Those that change, in order.
 }
 
 // newMapping reads pairs: the distance to the next character that changes, and by how much it does.
@@ -67,17 +66,11 @@ func newMapping(pairs steps) *mapping {
 	for pair := range slices.Chunk(pairs, 2) {
 		r += pair[0]
 		m.from, m.to = append(m.from, r), append(m.to, r+pair[1])
-		if r < utf8.RuneSelf {
-			m.shifts[r] = pair[1]
-		}
 	}
 	return m
 }
 
 func (m *mapping) of(r rune) rune {
-	if uint32(r) < utf8.RuneSelf {
-		return r + m.shifts[r]
-	}
 	if i, changes := slices.BinarySearch(m.from, r); changes {
 		return m.to[i]
 	}

@@ -88,16 +88,18 @@ func takesOnlyOne(inst *syntax.Inst) bool {
 // takes reports whether an instruction that reads a character goes on after this one.
 func takes(inst *syntax.Inst, r rune) bool {
 	if len(inst.Rune) != 1 {
-		return inst.MatchRune(r)
+		return inst.MatchRunePos(r) >= 0
 	}
 	letter := inst.Rune[0]
-	for other := letter; other != r; {
-		if !ignoresCase(inst) {
-			return false
-		}
-		if other = frozen.NextCase(other); other == letter {
-			return false
-		}
+	if r == letter || !ignoresCase(inst) {
+		return r == letter
 	}
-	return true
+	if r <= unicode.MaxASCII { // The parser keeps a letter's lowest case, which in ASCII is the capital.
+		return r >= 'a' && r <= 'z' && r-'a' == letter-'A'
+	}
+	other := frozen.NextCase(letter)
+	for other != letter && other != r {
+		other = frozen.NextCase(other)
+	}
+	return other == r
 }

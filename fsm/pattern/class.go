@@ -17,6 +17,9 @@ func (s *speller) class() bool {
 	for closed := false; !closed; closed = s.skip("]") {
 		if !s.addItem(&set) {
 			s.write(`[\d`) // The parser meets the fault inside a class, with no work to do before it.
+			if strings.HasPrefix(s.rest, "]") {
+				s.write(`\`) // It was the first item, and must not close the class now.
+			}
 			return false
 		}
 	}

@@ -118,7 +118,11 @@ func (m *matcher) advance(p *program, looks [][]bool, at int, before, after rune
 			if syntax.EmptyOp(inst.Arg)&^syntax.EmptyOpContext(before, after) == 0 {
 				threads = append(threads, inst.Out)
 			}
-		case syntax.InstRune, syntax.InstRune1, syntax.InstRuneAny, syntax.InstRuneAnyNotNL:
+		case syntax.InstRune1:
+			if read == inst.Rune[0] {
+				next = append(next, inst.Out)
+			}
+		case syntax.InstRune, syntax.InstRuneAny, syntax.InstRuneAnyNotNL:
 			if takes(inst, read) {
 				next = append(next, inst.Out)
 			}

@@ -51,6 +51,7 @@ func TestRefusals(t *testing.T) {
 		`a++`:                                           "possessive",
 		`*`:                                             `write ".*"`,
 		`(?x) a`:                                        "(?x)",
+		`[]-+]`:                                         "invalid character class range",
 		`(?#a`:                                          "not a valid pattern",
 		`[\d`:                                           "missing closing ]",
 		strings.Repeat("(?:.?){1000}", 4) + "!":         "slow",

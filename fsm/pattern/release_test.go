@@ -119,3 +119,16 @@ func TestTheParserSeesTheCasesOfTheFirstRelease(t *testing.T) {
 		}
 	}
 }
+
+// The parser would fold these a character at a time, for a tenth of a second.
+func TestWideRangesReachTheParserFolded(t *testing.T) {
+	const wide = "B-\U0001e942"
+	for source, want := range map[string]string{
+		"(?i)[" + wide + "]":   "(?i)(?:" + emptyClass + "|(?-i)[A-\U0001e943])",
+		"(?i)[" + wide + `\8]`: `(?i)[\d\8]`,
+	} {
+		if got := spellOut(source); got != want {
+			t.Errorf("%s: got %s", source, got)
+		}
+	}
+}
