@@ -238,9 +238,6 @@ func (g *Group) ID() string { return g.id }
 // Read returns bytes of an applied entry. The caller must not change them.
 func (g *Group) Read(ref Ref) ([]byte, error) { return g.store.Read(ref) }
 
-// ReadHead returns the first n bytes of ref, or all of a shorter one. Its cost does not grow with the rest.
-func (g *Group) ReadHead(ref Ref, n int) ([]byte, error) { return g.store.ReadHead(ref, n) }
-
 // Failed yields the reason, if the group stops by itself: damage, a failing disk,
 // an error from the Machine, or ErrRemoved. The node must then call Close and exit.
 func (g *Group) Failed() <-chan error { return g.failed }

@@ -26,12 +26,6 @@ func (s *Store) Read(ref Ref) ([]byte, error) {
 	return s.readCold(ref)
 }
 
-// ReadHead is Read for the first n bytes of ref. It checks only the frames around them.
-func (s *Store) ReadHead(ref Ref, n int) ([]byte, error) {
-	ref.Size = uint32(min(int64(ref.Size), int64(max(n, 0))))
-	return s.Read(ref)
-}
-
 func (s *Store) readCold(ref Ref) (b []byte, err error) {
 	from, to := bounds(ref)
 	found, err := s.search(from, to, func(w *window) bool {
