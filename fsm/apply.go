@@ -26,7 +26,7 @@ func (m *Machine) Apply(at Meta, proposal []byte, out []Effect) ([]Effect, error
 	if errors.Is(err, command.ErrNewerFormat) {
 		return out, err
 	}
-	m.out, m.heldBack = out, false
+	m.out, m.heldBack, m.freeCopies = out, false, 0
 	m.now, m.wall = max(m.now, at.Time, 1), at.Wall // From 1, since a deadline of 0 is none.
 	if m.features.Budget {
 		m.budget.written += int64(len(proposal))
@@ -66,6 +66,7 @@ func (m *Machine) batch(p command.Proposal, place Ref) {
 	if e == nil || p.Sequence != e.Sequence+1 {
 		return // Sent again after a doubt, or by a node that has been given up.
 	}
+	var c command.Command
 	limit := m.enqueues + batchEnqueues
 	for rest := p.Commands[min(e.Partial, uint64(len(p.Commands))):]; len(rest) > 0 && m.err == nil; {
 		start := len(p.Commands) - len(rest)
@@ -73,7 +74,7 @@ func (m *Machine) batch(p command.Proposal, place Ref) {
 			e.Partial = uint64(start)
 			return
 		}
-		c, after, err := command.Next(rest)
+		after, err := c.Next(rest)
 		if err != nil {
 			break
 		}

@@ -2,6 +2,7 @@ package fsm
 
 import (
 	"fmt"
+	"math"
 	"slices"
 
 	"warren/fsm/access"
@@ -85,10 +86,10 @@ const (
 // smallHolding is too little to be blamed for a shortage.
 var smallHolding int64 = 64 << 10
 
-// isAmple reports whether so much more would still leave every queue far from being a hog.
-func (m *Machine) isAmple(memory int64) bool {
+// ampleRoom is how much more would still leave every queue far from being a hog.
+func (m *Machine) ampleRoom() int64 {
 	room := m.backlogRoom()
-	return m.backlog()+memory <= room-room/7
+	return room - room/7 - m.backlog()
 }
 
 // demand is what some messages would add, and what their targets hold already.
@@ -132,9 +133,18 @@ func (t *targets) memory(history *death.History) int64 {
 	return int64(t.count()) * (copyMemory + history.Memory())
 }
 
-// mayPublishFreely is the quick answer, which holds until memory or disk runs short.
-func (m *Machine) mayPublishFreely(v *vhost, memory int64) bool {
-	return !m.budget.full && m.isAmple(memory) && m.liveBytes <= resumeFactor*m.diskRoom() && v.reachedLimit(m.access) == ""
+// mayPublishFreely is the quick answer, which holds until memory or disk runs short. It looks at the
+// account once for many copies, and assumes the worst of each.
+func (m *Machine) mayPublishFreely(v *vhost, copies int) bool {
+	const mostMemory = 8 * copyMemory
+	if m.freeCopies < copies {
+		m.freeCopies = 0
+		if !m.budget.full && m.liveBytes <= resumeFactor*m.diskRoom() {
+			m.freeCopies = int(min(m.ampleRoom()/mostMemory, math.MaxInt32))
+		}
+	}
+	m.freeCopies -= copies
+	return m.freeCopies >= 0 && v.reachedLimit(m.access) == ""
 }
 
 // roomToPublish returns a *Blockage if a client's messages must wait. A full disk is not one,
@@ -166,7 +176,7 @@ func (m *Machine) hogs(d *demand, factor int64) bool {
 // roomToMove returns a *Blockage if a dead letter or a due message must wait. It may always go to
 // empty targets, so that consuming gets it moving, unless copies of a long history would add up.
 func (m *Machine) roomToMove(v *vhost, to *targets, history *death.History) error {
-	if m.isAmple(to.memory(history)) {
+	if to.memory(history) <= m.ampleRoom() {
 		return nil
 	}
 	var d demand
@@ -184,13 +194,7 @@ func (m *Machine) roomToMove(v *vhost, to *targets, history *death.History) erro
 // reachedLimit returns the name of a limit on the virtual host's totals that leaves no room, or "".
 func (v *vhost) reachedLimit(rules *access.State) string {
 	if v.limitsFrom != rules {
-		limit := func(name string) int64 {
-			if value, ok := rules.VHostLimit(v.name, name); ok {
-				return value
-			}
-			return unbounded
-		}
-		v.limitsFrom, v.maxMessages, v.maxBytes = rules, limit(access.MaxMessages), limit(access.MaxMessageBytes)
+		v.readLimits(rules)
 	}
 	switch {
 	case v.held.Messages >= v.maxMessages:
@@ -199,4 +203,14 @@ func (v *vhost) reachedLimit(rules *access.State) string {
 		return access.MaxMessageBytes
 	}
 	return ""
+}
+
+func (v *vhost) readLimits(rules *access.State) {
+	limit := func(name string) int64 {
+		if value, ok := rules.VHostLimit(v.name, name); ok {
+			return value
+		}
+		return unbounded
+	}
+	v.limitsFrom, v.maxMessages, v.maxBytes = rules, limit(access.MaxMessages), limit(access.MaxMessageBytes)
 }

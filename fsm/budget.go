@@ -75,6 +75,7 @@ func (m *Machine) reviewBudget() {
 			memory = min(memory, e.Memory)
 		}
 	}
+	m.freeCopies = 0
 	m.budget.percent, m.budget.diskUntil = max(memory/100, 1), max(diskUntil, -unbounded)
 }
 
@@ -151,7 +152,7 @@ func (m *Machine) roomToDeliver(ch *channel) bool {
 		return true
 	}
 	held := ch.unacked.Len() + ch.unwritten.Len()
-	return held < sureDeliveries || held < fairDeliveries && m.account.deliveries < reserve || m.isAmple(0)
+	return held < sureDeliveries || held < fairDeliveries && m.account.deliveries < reserve || m.ampleRoom() >= 0
 }
 
 // surplusIDs returns how many of its oldest IDs a queue must forget to take a new one. IDs never

@@ -101,7 +101,7 @@ func (m *Machine) nextPublish(c *commit) (publish command.Command, payload Ref, 
 	const mostHead = 1 << 20
 	left := c.publishes.Part(int(c.next), int(c.publishes.Size-c.next))
 	header, _ := m.read(left.Part(0, min(int(left.Size), command.MaxHeaderSize)))
-	publish, size, err := command.Head(header)
+	size, err := publish.Head(header)
 	if err != nil || size > uint64(left.Size) || publish.Op != command.Publish {
 		return publish, payload, false
 	}

@@ -35,7 +35,8 @@ func (m *Machine) dispatch(q *queue) {
 			if c == nil || !m.effort.spend(1) {
 				break
 			}
-			message := q.ready.PopFirst()
+			var message backlog.Message
+			q.ready.TakeFirst(&message)
 			m.deliverTo(c, &message)
 		}
 	}

@@ -59,8 +59,14 @@ func (m *Machine) refuses(q *queue, e *envelope) bool {
 	return true
 }
 
-func (e *envelope) message() backlog.Message {
-	return backlog.Message{Slot: backlog.Slot{Ref: e.ref, BodySize: e.bodySize, Marks: e.marks}, History: e.history}
+func (e *envelope) message() (message backlog.Message) {
+	e.fill(&message)
+	return message
+}
+
+// fill spares the hot path a copy.
+func (e *envelope) fill(message *backlog.Message) {
+	message.Ref, message.BodySize, message.Marks, message.History = e.ref, e.bodySize, e.marks, e.history
 }
 
 // enqueue adds a message to a queue, or hands it straight to a consumer that is waiting.
@@ -71,7 +77,8 @@ func (m *Machine) enqueue(q *queue, e *envelope) {
 		priority = min(e.priority, s.MaxPriority)
 	}
 	q.arrivals++
-	message := e.message()
+	var message backlog.Message
+	e.fill(&message)
 	message.Place = backlog.Place(priority, q.arrivals)
 	// As unsigned numbers, arguments.None is longer than any duration.
 	if ttl := int64(min(uint64(e.ttl), uint64(s.MessageTTL))); ttl != arguments.None {

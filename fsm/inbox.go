@@ -191,7 +191,8 @@ func (m *Machine) replay(e *epoch, in *inbox) (wait error) {
 		if m.err != nil || m.effort.steps <= 0 {
 			return errUnfinished
 		}
-		c, size, err := command.Head(rest)
+		var c command.Command
+		size, err := c.Head(rest)
 		if err != nil {
 			m.stop(err) // It has been decoded before.
 			return errUnfinished

@@ -67,7 +67,8 @@ type step struct {
 	confirms confirmRun
 	heldBack bool // The first dead letter waits for a change, which no tick would bring.
 
-	replayed *inbox // Where the command comes from, if it has waited.
+	freeCopies int    // How many more messages may be enqueued without a look at the budget.
+	replayed   *inbox // Where the command comes from, if it has waited.
 
 	touched []*queue   // They may have messages to deliver or drop.
 	resumed []*channel // They may have room for consumers that were waiting.

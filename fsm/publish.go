@@ -37,7 +37,7 @@ func (m *Machine) admitPublish(v *vhost) error {
 	if r.held {
 		return errHeld
 	}
-	if m.mayPublishFreely(v, r.memory(nil)) {
+	if m.mayPublishFreely(v, max(r.count(), 1)) {
 		return nil
 	}
 	var d demand

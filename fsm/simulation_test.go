@@ -105,13 +105,14 @@ func simulate(t *testing.T, seed uint64, steps int) *Machine {
 }
 
 func (s *simulation) step() {
-	if len(s.failed) > 0 && s.chance(70) {
+	switch {
+	case len(s.failed) > 0 && s.chance(70):
 		name := s.failed[0]
 		s.failed = s.failed[1:]
 		s.do(strings.Replace(name+" close", ".* close", " disconnect", 1))
-	} else if s.strained && s.chance(8) {
+	case s.strained && s.chance(8):
 		s.do(s.strainLine())
-	} else {
+	default:
 		s.do(s.nextLine())
 	}
 	err := cmp.Or(checkInvariants(s.machine()), s.checkLedger())

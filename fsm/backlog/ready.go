@@ -90,11 +90,16 @@ func (r *Ready) Add(m *Message) {
 func (r *Ready) First() Message { return r.complete(*r.slots.First()) }
 
 // PopFirst removes the first message, of which there must be one.
-func (r *Ready) PopFirst() Message {
-	m := Message{Slot: *r.slots.First()}
-	r.slots.DropFirst()
-	r.removed(&m)
+func (r *Ready) PopFirst() (m Message) {
+	r.TakeFirst(&m)
 	return m
+}
+
+// TakeFirst is PopFirst without the copy. The message must be zero.
+func (r *Ready) TakeFirst(m *Message) {
+	m.Slot = *r.slots.First()
+	r.slots.DropFirst()
+	r.removed(m)
 }
 
 // Remove takes out the message at a place.

@@ -146,35 +146,32 @@ func (c Command) Number() (uint64, error) {
 	return binary.LittleEndian.Uint64(c.Payload), nil
 }
 
-// Next decodes the first command in src. Its payload ends where rest begins.
-func Next(src []byte) (c Command, rest []byte, err error) {
-	if len(src) <= headerSize {
-		return Command{}, nil, ErrMalformed
+// Next sets c to the first command in src. Its payload ends where rest begins.
+func (c *Command) Next(src []byte) (rest []byte, err error) {
+	size, err := c.Head(src)
+	if err != nil || size > uint64(len(src)) {
+		return nil, ErrMalformed
 	}
-	size := binary.LittleEndian.Uint32(src[2:])
-	handle, n := binary.Uvarint(src[headerSize:])
-	if n <= 0 || uint64(size) > uint64(len(src)-headerSize-n) {
-		return Command{}, nil, ErrMalformed
-	}
-	rest = src[headerSize+n:]
-	return Command{Op(src[0]), Flags(src[1]), Handle(handle), rest[:size:size]}, rest[size:], nil
+	return src[size:], nil
 }
 
 // MaxHeaderSize is the most that a command takes before its payload.
 const MaxHeaderSize = headerSize + binary.MaxVarintLen64
 
-// Head decodes a command of which src may lack the end. It returns as much of the payload as is
-// there, and the size of the whole command.
-func Head(src []byte) (c Command, size uint64, err error) {
+// Head is Next for a command of which src may lack the end. It takes as much of the payload as is
+// there, and returns the size of the whole command.
+func (c *Command) Head(src []byte) (size uint64, err error) {
 	if len(src) <= headerSize {
-		return Command{}, 0, ErrMalformed
+		return 0, ErrMalformed
 	}
 	handle, n := binary.Uvarint(src[headerSize:])
 	if n <= 0 {
-		return Command{}, 0, ErrMalformed
+		return 0, ErrMalformed
 	}
 	size = uint64(headerSize+n) + uint64(binary.LittleEndian.Uint32(src[2:]))
-	return Command{Op(src[0]), Flags(src[1]), Handle(handle), src[headerSize+n : min(size, uint64(len(src)))]}, size, nil
+	end := min(size, uint64(len(src)))
+	c.Op, c.Flags, c.Handle, c.Payload = Op(src[0]), Flags(src[1]), Handle(handle), src[headerSize+n:end:end]
+	return size, nil
 }
 
 // Prefix returns the whole commands at the start of src, up to the first that reaches size bytes.
@@ -182,9 +179,10 @@ func Prefix(src []byte, size int) []byte {
 	if len(src) <= size {
 		return src
 	}
+	var c Command
 	rest := src
 	for len(rest) > 0 && len(src)-len(rest) < size {
-		_, rest, _ = Next(rest) // Malformed bytes leave no rest.
+		rest, _ = c.Next(rest) // Malformed bytes leave no rest.
 	}
 	return src[:len(src)-len(rest)]
 }

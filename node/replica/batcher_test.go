@@ -43,7 +43,8 @@ func (r *recorder) fillFlight() {
 
 func (r *recorder) handles(batch int) (handles []command.Handle) {
 	for rest := r.batches[batch].Commands; len(rest) > 0; {
-		c, next, err := command.Next(rest)
+		var c command.Command
+		next, err := c.Next(rest)
 		if err != nil {
 			r.t.Fatal(err)
 		}
