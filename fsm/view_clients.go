@@ -21,7 +21,7 @@ func (conn *connection) describe(into *view.Connection) bool {
 		Node: conn.epoch.NodeName, ConnectedAt: conn.openedAt, Channels: conn.channels.Len(),
 	}
 	if in := conn.epoch.inboxes.Get(conn.address.Handle); in != nil && in.blockage.Cause != "" {
-		into.BlockedBy = in.blockage.Error()
+		into.BlockedBy, into.BlockCause = in.blockage.Error(), in.blockage.Cause
 	}
 	return !conn.failed && !conn.isGoing()
 }

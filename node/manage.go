@@ -24,6 +24,7 @@ func (n *node) newService() *manage.Service {
 		Listeners:         n.ports.described,
 		MaxMessageSize:    n.config.MaxMessageSize,
 		Usage:             n.replica.Usage,
+		Heap:              func() uint64 { return n.monitor.Usage().MemoryLive },
 		Stopping:          n.stopping.Load,
 		CertificateExpiry: n.ports.certificateExpiry,
 	})

@@ -103,6 +103,11 @@ type Queue struct {
 	DelayedBytes, DeadLetterBytes int64
 }
 
+// Bytes is the size of all the bodies that it holds.
+func (q *Queue) Bytes() int64 {
+	return q.ReadyBytes + q.UnackedBytes + q.DelayedBytes + q.DeadLetterBytes
+}
+
 // Exchange describes an exchange.
 type Exchange struct {
 	Meter
@@ -131,7 +136,8 @@ type Connection struct {
 	Node        string
 	ConnectedAt int64 // Unix milliseconds.
 	Channels    int
-	BlockedBy   string // Why its publishes wait, if they do.
+	// BlockedBy is why its publishes wait, if they do. BlockCause is the part of that which names nothing.
+	BlockedBy, BlockCause string
 }
 
 // Name is RabbitMQ's name for a connection.

@@ -43,6 +43,7 @@ func clientOf(c *view.Connection) client {
 type connection struct {
 	connectionName
 	client
+	BlockedBy        string        `json:"blocked_by,omitempty"`
 	Type             string        `json:"type"`
 	Protocol         string        `json:"protocol"`
 	Host             string        `json:"host"`
@@ -75,7 +76,9 @@ func (r *request) describeConnection(c view.Connection) connection {
 	}
 	d.Host, d.Port = splitAddress(c.Client.LocalAddr)
 	d.ProvidedName, _ = d.ClientProperties["connection_name"].(string)
-	if _, alarm := r.service.Alarm(); alarm != "" {
+	if d.BlockedBy = r.BlockedBy(&c); d.BlockedBy != "" {
+		d.State = "blocked"
+	} else if d.BlockedBy = r.service.AllBlocked(); d.BlockedBy != "" {
 		d.State = "blocking"
 	}
 	return d

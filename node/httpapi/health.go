@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"warren/fsm/refusal"
+	"warren/node/definitions"
+	"warren/node/manage"
 )
 
 const alivenessTimeout = 5 * time.Second
@@ -47,29 +49,18 @@ func checkReady(r *request) (any, error) {
 	return verdict(unless(r.service.Ready(), "this node cannot serve clients"), findings{})
 }
 
-func alarmVerdict(node string, memory, disk bool) (any, error) {
-	var alarms []findings
-	if memory {
-		alarms = append(alarms, findings{"node": node, "resource": "memory"})
-	}
-	if disk {
-		alarms = append(alarms, findings{"node": node, "resource": "disk"})
-	}
-	if alarms == nil {
+func alarmVerdict(alarms []manage.Alarm) (any, error) {
+	if len(alarms) == 0 {
 		return verdict("", findings{})
 	}
-	return verdict("resource alarm(s) in effect", findings{"alarms": alarms})
+	return verdict("resource alarm(s) in effect", findings{"alarms": definitions.Each(alarms, func(a manage.Alarm) findings {
+		return findings{"node": a.Node, "resource": a.Resource}
+	})})
 }
 
-func checkAlarms(r *request) (any, error) {
-	node, reason := r.service.Alarm()
-	return alarmVerdict(node, strings.Contains(reason, "memory"), strings.Contains(reason, "disk"))
-}
+func checkAlarms(r *request) (any, error) { return alarmVerdict(r.service.Alarms()) }
 
-func checkLocalAlarms(r *request) (any, error) {
-	usage := r.service.Report().Usage
-	return alarmVerdict(r.service.NodeName(), usage.MemoryAlarm, usage.DiskAlarm)
-}
+func checkLocalAlarms(r *request) (any, error) { return alarmVerdict(r.service.LocalAlarms()) }
 
 func checkReplicas(r *request) (any, error) {
 	members := r.service.Report().DiffersFrom

@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"cmp"
 	"maps"
 	"math"
 	"strconv"
@@ -44,6 +45,7 @@ func describeNode(n manage.Node) map[string]any {
 	maps.Copy(d, map[string]any{
 		"product_version":  report.Version,
 		"rabbitmq_version": version.RabbitMQ,
+		"ready":            report.Ready,
 		"uptime":           report.Uptime.Milliseconds(),
 		"os_pid":           strconv.Itoa(report.PID),
 		"processors":       report.Processors,
@@ -52,6 +54,7 @@ func describeNode(n manage.Node) map[string]any {
 		"proc_total":       math.MaxInt32, // Go sets no limit.
 		"fd_total":         min(report.FileLimit, math.MaxInt32),
 		"mem_used":         report.MemoryLive,
+		"mem_heap":         cmp.Or(report.Heap, report.MemoryLive),
 		"mem_limit":        report.MemoryLimit,
 		"mem_alarm":        report.MemoryAlarm,
 		"disk_used":        report.DataBytes,

@@ -3,6 +3,7 @@ package httpapi
 import (
 	"slices"
 
+	"warren/fsm"
 	"warren/fsm/refusal"
 	"warren/node/definitions"
 	"warren/node/manage"
@@ -34,6 +35,19 @@ func exchangeTypes() []map[string]any {
 	return definitions.Each(definitions.ExchangeTypes, func(name string) map[string]any {
 		return map[string]any{"name": name, "description": name + " exchange", "enabled": true}
 	})
+}
+
+type blockage struct {
+	Cause       string `json:"cause"`
+	Reason      string `json:"reason"`
+	Connections int    `json:"connections"`
+	VHost       string `json:"vhost,omitempty"`
+	Kind        string `json:"kind,omitempty"`
+	Name        string `json:"name,omitempty"`
+}
+
+func describeBlockage(b fsm.Blocked) blockage {
+	return blockage{b.Cause, b.Error(), b.Connections, b.Holder.VHost, b.Holder.Kind, b.Holder.Name}
 }
 
 func getOverview(r *request) (any, error) {
@@ -68,6 +82,9 @@ func getOverview(r *request) (any, error) {
 
 		"format_version":      format.Version,
 		"format_held_back_by": format.HeldBackBy,
+
+		"all_publishers_blocked_by": r.service.AllBlocked(),
+		"blockages":                 definitions.Each(r.Blockages(), describeBlockage),
 
 		"message_stats": stats,
 		"queue_totals":  r.lengths(&o.Meter, o.Rates),

@@ -22,10 +22,11 @@ type queue struct {
 	DeliveryLimit    *int64        `json:"delivery_limit,omitempty"`
 
 	lengths
-	Bytes        int64          `json:"message_bytes"`
-	ReadyBytes   int64          `json:"message_bytes_ready"`
-	UnackedBytes int64          `json:"message_bytes_unacknowledged"`
-	Stats        map[string]any `json:"message_stats,omitempty"`
+	Bytes           int64          `json:"message_bytes"`
+	ReadyBytes      int64          `json:"message_bytes_ready"`
+	UnackedBytes    int64          `json:"message_bytes_unacknowledged"`
+	DeadLetterBytes int64          `json:"message_bytes_dlx"`
+	Stats           map[string]any `json:"message_stats,omitempty"`
 
 	Consumers       int        `json:"consumers"`
 	ConsumerDetails []consumer `json:"consumer_details,omitzero"`
@@ -62,9 +63,10 @@ func (r *request) describeQueue(q manage.Queue, where replicas) queue {
 		replicas:         where,
 		PolicyDefinition: apijson.Table(q.Policy.Definition()),
 		lengths:          r.lengths(&q.Meter, q.Rates),
-		Bytes:            q.ReadyBytes + q.UnackedBytes + q.DelayedBytes,
+		Bytes:            q.Bytes(),
 		ReadyBytes:       q.ReadyBytes,
 		UnackedBytes:     q.UnackedBytes,
+		DeadLetterBytes:  q.DeadLetterBytes,
 		Stats:            r.messageStats(&q.Meter, q.Rates, queueCounters),
 		Consumers:        q.Consumers,
 	}

@@ -101,6 +101,7 @@ type lengths struct {
 	Unacked         int64   `json:"messages_unacknowledged"`
 	UnackedDetails  details `json:"messages_unacknowledged_details"`
 	Delayed         int64   `json:"messages_delayed"`
+	DeadLetters     int64   `json:"messages_dlx"`
 }
 
 func (r *request) lengths(m *view.Meter, current rates.Rates) lengths {
@@ -113,5 +114,6 @@ func (r *request) lengths(m *view.Meter, current rates.Rates) lengths {
 		Unacked:         m.Unacked,
 		UnackedDetails:  detailsOf(current.Unacked, history, func(m *view.Meter) int64 { return m.Unacked }),
 		Delayed:         m.Delayed,
+		DeadLetters:     m.DeadLetters,
 	}
 }

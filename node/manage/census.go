@@ -14,17 +14,24 @@ type Census struct {
 	Delayed   int64 // Messages that wait for a retry, or in an exchange for their x-delay.
 
 	Queues, Connections, Channels int
+	Blocked                       map[string]int // Connections, by the Cause of their fsm.Blockage.
 }
 
-// Census reads every queue and exchange, in short holds of the replica.
+// Census reads every connection, queue and exchange, in short holds of the replica.
 func (s *Service) Census() Census {
-	var c Census
+	c := Census{Blocked: map[string]int{}}
 	var vhosts []string
 	for _, v := range s.replica.Access().VHosts() {
 		vhosts = append(vhosts, v.Name)
 	}
 	s.replica.View(func(m *fsm.Machine) { c.Counters = m.Counters() })
-	c.Connections, c.Channels = list(s, (*fsm.Machine).Connections).count, list(s, (*fsm.Machine).Channels).count
+	connections := list(s, (*fsm.Machine).Connections)
+	c.Connections, c.Channels = connections.count, list(s, (*fsm.Machine).Channels).count
+	for _, conn := range connections.All() {
+		if conn.BlockCause != "" {
+			c.Blocked[conn.BlockCause]++
+		}
+	}
 	for _, q := range s.queues(vhosts).All() {
 		c.Queues++
 		c.AllQueues.AddDepth(q.Depth)
@@ -32,6 +39,7 @@ func (s *Service) Census() Census {
 		c.AllQueues.ReadyBytes += q.ReadyBytes
 		c.AllQueues.UnackedBytes += q.UnackedBytes
 		c.AllQueues.DelayedBytes += q.DelayedBytes
+		c.AllQueues.DeadLetterBytes += q.DeadLetterBytes
 		if q.Parking {
 			c.Parked += q.Messages()
 		}

@@ -88,18 +88,26 @@ func (a *Actor) UserConnections(user string) ([]view.Connection, error) {
 	return connections.collect(connections.count), nil
 }
 
+// closesPerRequest keeps an entry short, since the machine does all of a request at once.
+const closesPerRequest = 1000
+
 // CloseConnections closes connections, on whatever node they are, with a reason that their
 // clients see. Only an administrator may close another user's.
 func (a *Actor) CloseConnections(ctx context.Context, reason string, connections ...view.Connection) error {
 	if !a.IsAdministrator() && slices.ContainsFunc(connections, func(c view.Connection) bool { return c.Client.User != a.name }) {
 		return errNotOwner
 	}
-	closing := &adminpb.CloseConnections{Reason: strings.ToValidUTF8(cmp.Or(reason, "Closed via management plugin"), "?")}
-	for _, c := range connections {
-		closing.Connections = append(closing.Connections, &adminpb.CloseConnections_Address{Epoch: uint64(c.Epoch), Handle: uint64(c.Handle)})
+	reason = strings.ToValidUTF8(cmp.Or(reason, "Closed via management plugin"), "?")
+	for some := range slices.Chunk(connections, closesPerRequest) {
+		closing := &adminpb.CloseConnections{Reason: reason}
+		for _, c := range some {
+			closing.Connections = append(closing.Connections, &adminpb.CloseConnections_Address{Epoch: uint64(c.Epoch), Handle: uint64(c.Handle)})
+		}
+		if _, err := a.service.admin(ctx, &adminpb.Command{Kind: &adminpb.Command_CloseConnections{CloseConnections: closing}}); err != nil {
+			return err
+		}
 	}
-	_, err := a.service.admin(ctx, &adminpb.Command{Kind: &adminpb.Command_CloseConnections{CloseConnections: closing}})
-	return err
+	return nil
 }
 
 // Channel is a channel and its rates.

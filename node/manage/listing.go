@@ -28,6 +28,7 @@ func withMeter[T any](s *Service, meter func(*T) *view.Meter, columns paging.Col
 		"messages_ready":          func(m *view.Meter) paging.Key { return paging.Number(m.Ready) },
 		"messages_unacknowledged": func(m *view.Meter) paging.Key { return paging.Number(m.Unacked) },
 		"messages_delayed":        func(m *view.Meter) paging.Key { return paging.Number(m.Delayed) },
+		"messages_dlx":            func(m *view.Meter) paging.Key { return paging.Number(m.DeadLetters) },
 		"messages_details.rate":   func(m *view.Meter) paging.Key { return paging.Number(s.recorder.Rates(m.ID).Messages) },
 	} {
 		columns[name] = func(item *T) paging.Key { return get(meter(item)) }

@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"warren/cluster"
-	"warren/fsm"
 	"warren/fsm/feature"
 	"warren/fsm/refusal"
 	"warren/node/resources"
@@ -32,6 +31,7 @@ type Listener struct {
 // Report is what a node says about itself.
 type Report struct {
 	resources.Usage
+	Heap              uint64 // What was live at the last collection. The first release does not say.
 	Version           string
 	Uptime            time.Duration
 	Ready, Stopping   bool
@@ -80,6 +80,7 @@ func (s *Service) Report() Report {
 	metrics.Read(runnable)
 	return Report{
 		Usage:             s.config.Usage(),
+		Heap:              s.config.Heap(),
 		Version:           version.Version,
 		Uptime:            time.Since(s.started),
 		Ready:             s.Ready(),
@@ -137,21 +138,6 @@ func (a *Actor) Nodes(ctx context.Context) ([]Node, error) {
 	}
 	asking.Wait()
 	return nodes, nil
-}
-
-// Alarm returns why publishers are blocked and on which node's account, or two empty strings.
-func (s *Service) Alarm() (node, reason string) {
-	if s.replica.Alarm() == nil {
-		return "", "" // Asked for each connection of a listing, which must not wait for apply each time.
-	}
-	s.replica.View(func(m *fsm.Machine) {
-		for _, e := range m.Epochs() {
-			if e.Alarm != "" {
-				node, reason = e.NodeName, e.Alarm
-			}
-		}
-	})
-	return node, reason
 }
 
 // Probe proves that the cluster can commit, by passing a command through the log.

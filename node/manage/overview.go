@@ -14,7 +14,6 @@ type Overview struct {
 	view.Meter
 	Rates       rates.Rates
 	ClusterName string
-	Alarm       string // Why publishers are blocked, if they are.
 
 	Queues, Exchanges, Connections, Channels, Consumers int
 }
@@ -40,9 +39,6 @@ func (a *Actor) Overview() Overview {
 		o.Channels++
 		o.Consumers += ch.Consumers
 	}
-	if alarm := s.replica.Alarm(); alarm != nil {
-		o.Alarm = alarm.Reason
-	}
 	return o
 }
 
@@ -52,6 +48,7 @@ type Concern int
 // The concerns.
 const (
 	Parked     Concern = iota // It is a parking queue that holds messages.
+	Stuck                     // Its dead letters wait for room.
 	Growing                   // Its consumers are falling behind.
 	NoConsumer                // It holds messages that nobody is taking.
 )
@@ -94,6 +91,8 @@ func (a *Actor) Attention(limit int) (queues []Attention, total int) {
 
 func (s *Service) concern(q *view.Queue) (Concern, bool) {
 	switch {
+	case q.DeadLetters > 0:
+		return Stuck, true
 	case q.Ready == 0:
 		return 0, false
 	case q.Parking:

@@ -34,7 +34,7 @@ func (a *Actor) Queues(vhost string, q paging.Query) (Selection[Queue], error) {
 		"auto_delete":   func(q *view.Queue) paging.Key { return paging.Flag(q.AutoDelete) },
 		"exclusive":     func(q *view.Queue) paging.Key { return paging.Flag(q.Owner != nil) },
 		"consumers":     func(q *view.Queue) paging.Key { return paging.Number(q.Consumers) },
-		"message_bytes": func(q *view.Queue) paging.Key { return paging.Number(q.ReadyBytes + q.UnackedBytes + q.DelayedBytes) },
+		"message_bytes": func(q *view.Queue) paging.Key { return paging.Number(q.Bytes()) },
 		"policy":        func(q *view.Queue) paging.Key { name, _ := q.Policy.Names(); return paging.Text(name) },
 	})
 	return pageOf(a.service.queues(vhosts), q, columns, a.service.withQueueRates)

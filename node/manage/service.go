@@ -48,6 +48,7 @@ type Config struct {
 	Listeners      []Listener
 	MaxMessageSize int
 	Usage          func() resources.Usage
+	Heap           func() uint64
 	Stopping       func() bool
 	// CertificateExpiry returns the zero time if the node serves no TLS.
 	CertificateExpiry func() time.Time

@@ -49,6 +49,7 @@ func (m *Metrics) Mount(mux *http.ServeMux, service *manage.Service, r *replica.
 		&totals{take: service.Census},
 		prometheus.CollectorFunc(func(out chan<- prometheus.Metric) {
 			sink(out).node(service.NodeName(), service.Report(), r)
+			sink(out).alarms(service)
 			sink(out).format(service.Format())
 			sink(out).inFlight(room)
 			sink(out).members(r.Group().Status())

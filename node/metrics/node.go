@@ -15,24 +15,32 @@ func (s sink) node(name string, report manage.Report, r *replica.Replica) {
 		"rabbitmq_node", name, "rabbitmq_cluster", r.Access().ClusterName())
 	s.gauge("warren_build_info", "This node's version.", 1, "version", version.Version)
 	s.flag("warren_ready", "1 if this node can serve clients.", report.Ready)
-	s.flag("warren_publishers_blocked", "1 if any node's alarm blocks publishers.", r.Alarm() != nil)
 	s.gauge("warren_format_supported", "The highest data format that this node's build has.", float64(report.SupportedFormat))
 	s.gauge("warren_differing_replicas", "Members whose state has been found to differ from this node's.", float64(len(report.DiffersFrom)))
 	s.counter("warren_digests_compared_total", "Digests of other members' state that this node has compared with its own.", r.DigestsCompared())
 
-	s.flag("rabbitmq_alarms_memory_used_watermark", "1 if this node is low on memory.", report.MemoryAlarm)
-	s.gauge("warren_memory_live_bytes", "Memory in use, without garbage: what the alarm goes by.", float64(report.MemoryLive))
-	s.gauge("rabbitmq_resident_memory_limit_bytes", "The threshold of the memory alarm.", float64(report.MemoryLimit))
+	s.flag("rabbitmq_alarms_memory_used_watermark", "1 if any publisher is blocked because this node is low on memory.", report.MemoryAlarm)
+	s.gauge("warren_memory_live_bytes", "What the alarm goes by: the account of the state's memory or, at format 1, the live heap.", float64(report.MemoryLive))
+	s.gauge("warren_memory_heap_bytes", "This node's heap without garbage: the state, the log's caches and what is in flight.", float64(report.Heap))
+	s.gauge("rabbitmq_resident_memory_limit_bytes", "The value of warren_memory_live_bytes at which all publishers are blocked. Those of a runaway queue are blocked sooner.",
+		float64(report.MemoryLimit))
 
-	s.flag("rabbitmq_alarms_free_disk_space_watermark", "1 if this node is low on disk.", report.DiskAlarm)
+	s.flag("rabbitmq_alarms_free_disk_space_watermark", "1 if any publisher is blocked because this node is low on disk.", report.DiskAlarm)
 	s.gauge("rabbitmq_disk_space_available_bytes", "Free space on the data directory's disk.", float64(report.DiskFree))
-	s.gauge("rabbitmq_disk_space_available_limit_bytes", "The threshold of the disk alarm.", float64(report.DiskFreeLimit))
+	s.gauge("rabbitmq_disk_space_available_limit_bytes", "The free space at which all publishers are blocked. Those of a runaway queue are blocked sooner.",
+		float64(report.DiskFreeLimit))
 	s.gauge("warren_disk_used_bytes", "The size of the data directory.", float64(report.DataBytes))
 
 	if !report.CertificateExpiry.IsZero() {
 		s.gauge("warren_tls_certificate_expiry_timestamp_seconds", "When the certificate that clients see expires.",
 			float64(report.CertificateExpiry.Unix()))
 	}
+}
+
+func (s sink) alarms(service *manage.Service) {
+	all := service.AllBlocked() != ""
+	s.flag("warren_publishers_blocked", "1 if any publisher is blocked for lack of memory or disk.", all || len(service.Alarms()) > 0)
+	s.flag("warren_all_publishers_blocked", "1 if nobody may publish.", all)
 }
 
 func (s sink) format(f manage.Format) {

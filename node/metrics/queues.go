@@ -22,11 +22,12 @@ type queueMetric struct {
 // queueGauges appear as sums in /metrics, and for each queue in /metrics/per-object.
 var queueGauges = []queueMetric{
 	{"rabbitmq_queue_consumers", "Consumers.", func(q *view.Queue) int64 { return int64(q.Consumers) }},
-	{"rabbitmq_queue_messages", "Messages held: ready, unacknowledged or waiting for a retry.", (*view.Queue).Messages},
+	{"rabbitmq_queue_messages", "Messages held: ready, unacknowledged, waiting for a retry, or dead and waiting for room.", (*view.Queue).Messages},
 	{"rabbitmq_queue_messages_ready", "Messages ready for a consumer.", func(q *view.Queue) int64 { return q.Ready }},
 	{"rabbitmq_queue_messages_unacked", "Messages delivered and not yet acknowledged.", func(q *view.Queue) int64 { return q.Unacked }},
-	{"rabbitmq_queue_messages_bytes", "The size of the bodies held.", func(q *view.Queue) int64 { return q.ReadyBytes + q.UnackedBytes + q.DelayedBytes }},
+	{"rabbitmq_queue_messages_bytes", "The size of the bodies held.", (*view.Queue).Bytes},
 	{"warren_queue_messages_delayed", "Messages waiting for a retry.", func(q *view.Queue) int64 { return q.Delayed }},
+	{"warren_queue_messages_dlx", "Dead letters waiting for room where they are to go.", func(q *view.Queue) int64 { return q.DeadLetters }},
 }
 
 // queueCounters have no sums, which would fall when a queue is deleted.

@@ -7,6 +7,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"warren/fsm"
+	"warren/fsm/access"
 	"warren/node/manage"
 )
 
@@ -38,6 +39,9 @@ func (*totals) Describe(chan<- *prometheus.Desc) {}
 func (t *totals) Collect(out chan<- prometheus.Metric) {
 	c, s := t.census(), sink(out)
 	s.gauge("rabbitmq_connections", "Open connections, on all nodes.", float64(c.Connections))
+	for cause, label := range causeLabels {
+		s.gauge("warren_connections_blocked", "Connections whose publishes wait, on all nodes.", float64(c.Blocked[cause]), "cause", label)
+	}
 	s.gauge("rabbitmq_channels", "Open channels, on all nodes.", float64(c.Channels))
 	s.gauge("rabbitmq_consumers", "Consumers, on all nodes.", float64(c.AllQueues.Consumers))
 	s.gauge("rabbitmq_queues", "Queues.", float64(c.Queues))
@@ -53,6 +57,10 @@ func (t *totals) Collect(out chan<- prometheus.Metric) {
 		}
 		s.counter(counter.name, counter.help, sum)
 	}
+}
+
+var causeLabels = map[string]string{
+	fsm.LowOnMemory: "memory", fsm.LowOnDisk: "disk", access.MaxMessages: access.MaxMessages, access.MaxMessageBytes: access.MaxMessageBytes,
 }
 
 type clusterCounter struct {

@@ -1,6 +1,7 @@
 package ui
 
 import (
+	"slices"
 	"time"
 
 	"warren/fsm/view"
@@ -26,6 +27,7 @@ var (
 		{"Unacked", "amber", func(d view.Depth) float64 { return float64(d.Unacked) }},
 		{"Delayed", "violet", func(d view.Depth) float64 { return float64(d.Delayed) }},
 	}
+	deadLetters = measure[view.Depth]{"Dead letters", "green", func(d view.Depth) float64 { return float64(d.DeadLetters) }}
 )
 
 // smoothing is how many samples each point of a rate averages: single seconds are too jagged.
@@ -54,7 +56,11 @@ func rateChart(history []rates.Sample, now rates.Rates, measures ...measure[rate
 
 func depthChart(history []rates.Sample, now view.Depth) chart.Chart {
 	var series []chart.Series
-	for _, m := range depths {
+	measures := depths
+	if now.DeadLetters > 0 || slices.ContainsFunc(history, func(s rates.Sample) bool { return s.DeadLetters > 0 }) {
+		measures = append(slices.Clip(depths), deadLetters)
+	}
+	for _, m := range measures {
 		values := make([]float64, len(history))
 		for i, sample := range history {
 			values[i] = m.read(sample.Depth)

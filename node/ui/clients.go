@@ -77,6 +77,7 @@ func connectionLink(c view.Connection) link {
 
 type connectionView struct {
 	view.Connection
+	Blockage    string
 	ChannelRows list[manage.Channel]
 	Properties  []entry
 }
@@ -97,7 +98,7 @@ func connectionPage(r *request) (*page, error) {
 	if err != nil {
 		return nil, err
 	}
-	v := connectionView{Connection: c, Properties: entries(apijson.TableOf(c.Client.ClientProperties))}
+	v := connectionView{Connection: c, Blockage: r.actor.BlockedBy(&c), Properties: entries(apijson.TableOf(c.Client.ClientProperties))}
 	v.ChannelRows, err = listOfAll(r, "channel", channels, func(ch *manage.Channel) string { return ch.Name() })
 	p := &page{
 		template: "connection", Section: "Connections", Title: c.Client.PeerAddr, Parent: allConnections, Data: v,

@@ -34,7 +34,9 @@ type attentionRow struct {
 	Reason string
 }
 
-var concerns = map[manage.Concern]string{manage.Parked: "Parked", manage.Growing: "Growing", manage.NoConsumer: "No consumer"}
+var concerns = map[manage.Concern]string{
+	manage.Parked: "Parked", manage.Stuck: "Dead letters wait", manage.Growing: "Growing", manage.NoConsumer: "No consumer",
+}
 
 func overviewPage(r *request) (*page, error) {
 	o := overview{Overview: r.actor.Overview(), Lost: r.actor.Unroutable(overviewRows)}

@@ -54,13 +54,13 @@ func (p *page) with(template string, data any) *page {
 // frame is what a template is given.
 type frame struct {
 	*page
-	Actor            *manage.Actor
-	Navigation       []link
-	Notice           notice
-	Node             string
-	Ready            bool
-	AlarmNode, Alarm string
-	path             string
+	Actor      *manage.Actor
+	Navigation []link
+	Notice     notice
+	Node       string
+	Ready      bool
+	Blocking   banners
+	path       string
 }
 
 // IsCurrent reports whether a tab leads to this page.
@@ -83,7 +83,7 @@ func (r *request) render(status int, p *page) {
 	f := frame{page: p, Actor: r.actor, Notice: r.notice, path: r.URL.Path}
 	if r.actor != nil {
 		f.Node, f.Ready = r.service.NodeName(), r.service.Ready()
-		f.AlarmNode, f.Alarm = r.service.Alarm()
+		f.Blocking = r.banners()
 		f.Navigation = []link{
 			{Label: "Overview", URL: "/"},
 			{Label: "Queues", URL: "/queues"},

@@ -85,11 +85,9 @@ type queueView struct {
 	Bindings     list[manage.Binding]
 	Settings     settingsView
 	Parked       manage.Queue // The parking queue that holds its lost messages, if there is one.
+	BodyBytes    int64
 	MayBind      bool
 }
-
-// Bytes is the size of all the bodies in the queue.
-func (q queueView) Bytes() int64 { return q.ReadyBytes + q.UnackedBytes + q.DelayedBytes }
 
 func queuePage(r *request) (*page, error) {
 	q, err := r.queue()
@@ -105,6 +103,7 @@ func queuePage(r *request) (*page, error) {
 		Charts:       r.trafficCharts(q.Meter, q.Rates),
 		ConsumerRows: busiest(r.actor.QueueConsumers(q)),
 		Settings:     settingsOf(q.VHost, q.Arguments, q.Policy),
+		BodyBytes:    q.Bytes(),
 		MayBind:      r.actor.Allows(q.VHost, access.Write, q.Name),
 	}
 	if v.Parked = q; !q.Parking {
@@ -145,9 +144,14 @@ func declared(kind, name string, created bool) notice {
 	return done("The %s %s was already there, with the same settings.", kind, quote(name))
 }
 
+func deadLettersAmong(q manage.Queue) string {
+	return when(q.DeadLetters > 0, fmt.Sprintf(" That includes %s waiting for room.", plural(q.DeadLetters, "dead letter")))
+}
+
 func purgeQueue(r *request) (*dialog, error) {
 	q, err := r.queue()
-	consequence := fmt.Sprintf("This destroys %s in %s, and cannot be undone.", plural(q.Ready+q.Delayed, "message"), quote(q.Name))
+	consequence := fmt.Sprintf("This destroys %s in %s, and cannot be undone.", plural(q.Messages()-q.Unacked, "message"), quote(q.Name))
+	consequence += deadLettersAmong(q)
 	if q.Unacked > 0 {
 		consequence += fmt.Sprintf(" Consumers keep the %s that they hold.", count(q.Unacked))
 	}
@@ -162,6 +166,7 @@ func purgeQueue(r *request) (*dialog, error) {
 func deleteQueue(r *request) (*dialog, error) {
 	q, err := r.queue()
 	consequence := fmt.Sprintf("This destroys %s with its bindings and %s, and cannot be undone.", quote(q.Name), plural(q.Messages(), "message"))
+	consequence += deadLettersAmong(q)
 	if q.Consumers > 0 {
 		consequence += fmt.Sprintf(" It cancels %s.", plural(q.Consumers, "consumer"))
 	}

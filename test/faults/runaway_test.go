@@ -108,7 +108,7 @@ func TestOnlyThePublishersOfARunawayQueueAreBlocked(t *testing.T) {
 		c.Send("modest", "a", "b")
 		c.Holds("modest", "a", "b")
 		must(t, c.Close())
-		n.WaitMetric("warren_publishers_blocked", 0)
+		n.WaitMetric("warren_all_publishers_blocked", 0)
 	}
 
 	node.Call("PUT", "/api/users/outsider", `{"password":"outsider","tags":""}`)

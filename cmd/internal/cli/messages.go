@@ -248,7 +248,7 @@ func (r *remote) printRedriven(counts map[string]int) error {
 func purgeCommand() *cobra.Command {
 	return online(spec{
 		use: "purge QUEUE", short: "Delete the messages that wait in a queue", vhost: true, complete: "queues",
-		long:     "Messages that consumers hold unacknowledged stay.",
+		long:     "Its dead letters that wait for room go too. Messages that consumers hold unacknowledged stay.",
 		examples: []string{"warren purge jobs"},
 	}, func(r *remote, args []string) error {
 		queue := r.queue(args[0])

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"net/url"
 	"os"
@@ -110,6 +111,9 @@ func (r *remote) advise(err error) error {
 	case distrusted:
 		return fmt.Errorf("%s: %w; name the certificate's authority with --ca-file, and use one of its host names",
 			r.api.URL(), unreached.Err)
+	case unreached != nil && unreached.Op != "Get" && unreached.Timeout() && !isDialing(unreached):
+		return fmt.Errorf("no answer from %s within %s; the change may still take effect, and a large one may need a longer --timeout",
+			r.api.URL(), r.options.Timeout)
 	case unreached != nil && r.cmd.Context().Err() == nil:
 		return fmt.Errorf("no answer from %s: %w; check that the node runs, or name another's HTTP port with --url",
 			r.api.URL(), unreached.Err)
@@ -119,6 +123,11 @@ func (r *remote) advise(err error) error {
 		return fmt.Errorf("%w; see 'warren status' for alarms and nodes that are down, or try another node with --url", err)
 	}
 	return err
+}
+
+func isDialing(err error) bool {
+	failed, ok := errors.AsType[*net.OpError](err)
+	return ok && failed.Op == "dial"
 }
 
 // vhost is the virtual host to act in.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
 	"warren/cmd/internal/apiclient"
@@ -14,7 +15,7 @@ import (
 
 func statusCommand() *cobra.Command {
 	return online(spec{
-		use: "status", short: "Show the cluster's totals and the state of its nodes",
+		use: "status", short: "Show the cluster's totals, who is blocked, and the state of its nodes",
 		examples: []string{"warren status", "warren status --url https://mq.example.com:15671 --user admin"},
 	}, func(r *remote, _ []string) error {
 		var overview object
@@ -45,17 +46,38 @@ func overviewRows(overview object) [][]any {
 	if holders := names(overview, "format_held_back_by"); holders != "" {
 		format += ", held back by " + holders
 	}
-	return [][]any{
+	messages := fmt.Sprintf("%.0f ready, %.0f unacknowledged",
+		number(overview, "queue_totals.messages_ready"), number(overview, "queue_totals.messages_unacknowledged"))
+	if waiting := number(overview, "queue_totals.messages_dlx"); waiting > 0 {
+		messages += fmt.Sprintf(", %.0f dead-lettered and waiting for room", waiting)
+	}
+	return append([][]any{
 		{"Cluster", at("cluster_name")},
 		{"Answered by", fmt.Sprintf("%s, %s %s", at("node"), at("product_name"), at("product_version"))},
 		{"Format", format},
 		{"Connections", fmt.Sprintf("%s (channels %s, consumers %s)",
 			at("object_totals.connections"), at("object_totals.channels"), at("object_totals.consumers"))},
 		{"Queues", at("object_totals.queues")},
-		{"Messages", fmt.Sprintf("%.0f ready, %.0f unacknowledged",
-			number(overview, "queue_totals.messages_ready"), number(overview, "queue_totals.messages_unacknowledged"))},
+		{"Messages", messages},
 		{"Per second", fmt.Sprintf("%s published, %s delivered, %s acknowledged", rate("publish"), rate("deliver_get"), rate("ack"))},
+	}, blockedRows(overview)...)
+}
+
+const maxBlockedRows = 10
+
+func blockedRows(overview object) (rows [][]any) {
+	if reason, _ := overview["all_publishers_blocked_by"].(string); reason != "" {
+		rows = append(rows, []any{"Blocked", "all publishers, " + reason})
 	}
+	blockages, _ := overview["blockages"].([]any)
+	for i, b := range blockages {
+		if i == maxBlockedRows {
+			return append(rows, []any{"Blocked", "more, which 'warren connections' lists"})
+		}
+		connections := english.Plural(int(number(b, "connections")), "connection", "")
+		rows = append(rows, []any{"Blocked", fmt.Sprintf("%s, %s", connections, field(b, "reason"))})
+	}
+	return rows
 }
 
 func nodeRows(nodes []object) [][]any {

@@ -97,6 +97,8 @@ func splitColumn(column string) (title, path string) {
 type listing struct {
 	spec
 	columns string // Separated by spaces.
+	// rare, if set, is a last column that appears only if some row has more in it than nothing or zero.
+	rare string
 	// matched are the fields that --match searches, separated by spaces.
 	matched string
 	path    func(*remote) string
@@ -130,8 +132,9 @@ func (l listing) run(r *remote, match string, columns []string) error {
 	if err != nil {
 		return fmt.Errorf("--match: %w", err)
 	}
-	if len(columns) == 0 && !r.json {
-		columns = strings.Fields(l.columns)
+	usual := len(columns) == 0 && !r.json
+	if usual {
+		columns = strings.Fields(l.columns + " " + l.rare)
 	}
 	path, matched := l.path(r), strings.Fields(l.matched)
 	if len(columns) > 0 {
@@ -157,6 +160,11 @@ func (l listing) run(r *remote, match string, columns []string) error {
 	})
 	if r.json {
 		return r.printJSON(items)
+	}
+	if _, rare := splitColumn(l.rare); usual && rare != "" && !slices.ContainsFunc(items, func(item object) bool {
+		return item[rare] != nil && item[rare] != json.Number("0")
+	}) {
+		columns = columns[:len(columns)-1]
 	}
 	return r.printColumns(items, columns)
 }

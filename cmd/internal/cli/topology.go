@@ -24,6 +24,7 @@ func queuesCommand() *cobra.Command {
 		}},
 		columns: "vhost name type READY=messages_ready UNACKED=messages_unacknowledged consumers " +
 			"IN/S=message_stats.publish_details.rate OUT/S=message_stats.deliver_get_details.rate policy",
+		rare:    "DEAD-LETTERS=messages_dlx",
 		matched: "name",
 		path:    func(r *remote) string { return r.scoped("queues") },
 	}.command(showQueueCommand(), declareQueueCommand(), deleteQueueCommand())
@@ -218,6 +219,7 @@ func connectionsCommand() *cobra.Command {
 	return listing{
 		spec:    spec{use: "connections", short: "List the connections of all nodes", vhost: true, examples: []string{"warren connections --match billing"}},
 		columns: "name node vhost user state channels TLS=ssl CLIENT=client_properties.connection_name",
+		rare:    "BLOCKED-BY=blocked_by",
 		matched: "name user",
 		path: func(r *remote) string {
 			if r.givenVHost == "" {
