@@ -59,7 +59,7 @@ func (c *Counters) traffic() view.Traffic {
 // VHostMeter returns the traffic of a virtual host. Its depth is for the caller to add up.
 func (m *Machine) VHostMeter(name string) view.Meter {
 	if v := m.vhosts.Get(name); v != nil {
-		return view.Meter{ID: v, Traffic: v.counters.traffic()}
+		return view.Meter{ID: v.name, Traffic: v.counters.traffic()}
 	}
 	return view.Meter{}
 }
@@ -93,7 +93,7 @@ func (q *queue) describe(into *view.Queue) bool {
 	ready, held, stuck := q.ready.Totals, q.held(), q.stuck()
 	*into = view.Queue{
 		Meter: view.Meter{
-			ID:      q,
+			ID:      q.id,
 			Traffic: q.counters.traffic(),
 			Depth:   view.Depth{Ready: ready.Messages, Unacked: q.unacked.Messages, Delayed: held.Messages - ready.Messages, DeadLetters: stuck.Messages},
 		},
@@ -134,7 +134,7 @@ func (x *exchange) describe(into *view.Exchange) bool {
 	}
 	_, due := x.vhost.waitlisted(x.name, x.id)
 	*into = view.Exchange{
-		Meter: view.Meter{ID: x, Traffic: x.counters.traffic(), Depth: view.Depth{Delayed: x.delayed.Totals.Messages + due.Messages}},
+		Meter: view.Meter{ID: x.id, Traffic: x.counters.traffic(), Depth: view.Depth{Delayed: x.delayed.Totals.Messages + due.Messages}},
 		VHost: x.vhost.name, Name: x.name, Type: x.kind, Durable: x.durable, AutoDelete: x.autoDelete, Internal: x.internal,
 		Arguments: x.args, Policy: x.policy,
 	}

@@ -40,7 +40,7 @@ func (ch *channel) describe(into *view.Channel) bool {
 		return false
 	}
 	*into = view.Channel{
-		Meter:  view.Meter{ID: ch, Traffic: ch.counters.traffic(), Depth: view.Depth{Unacked: int64(ch.unacked.Len())}},
+		Meter:  view.Meter{ID: ch.address, Traffic: ch.counters.traffic(), Depth: view.Depth{Unacked: int64(ch.unacked.Len())}},
 		Number: int(ch.number), Confirm: ch.mode == confirming, Transactional: ch.mode == transactional,
 		Prefetch: int(ch.prefetch), GlobalPrefetch: int(ch.globalPrefetch), Consumers: ch.consumers.Len(),
 	}

@@ -66,7 +66,9 @@ func (d Depth) Messages() int64 { return d.Ready + d.Unacked + d.Delayed + d.Dea
 
 // Meter is a reading of one thing's numbers.
 type Meter struct {
-	ID any // Comparable, and the same for as long as one machine holds the thing.
+	// ID is comparable, and the same for as long as one machine holds the thing. It points to no
+	// part of the machine, so keeping it does not keep one that has been replaced.
+	ID any
 	Traffic
 	Depth
 }

@@ -3,6 +3,7 @@ package manage
 import (
 	"context"
 	"time"
+	"weak"
 
 	"warren/fsm"
 	"warren/fsm/view"
@@ -46,7 +47,7 @@ func (s *Service) History(m view.Meter) []rates.Sample {
 func (s *Service) Run(ctx context.Context) error {
 	ticker := time.NewTicker(time.Second)
 	defer ticker.Stop()
-	var last *fsm.Machine
+	var last weak.Pointer[fsm.Machine] // A node has no memory for its old machine while it loads a snapshot.
 	var lastApplied uint64
 	for {
 		select {
@@ -54,15 +55,15 @@ func (s *Service) Run(ctx context.Context) error {
 		case <-ctx.Done():
 			return nil
 		}
-		var machine *fsm.Machine
-		s.replica.View(func(m *fsm.Machine) { machine = m })
+		var machine weak.Pointer[fsm.Machine]
+		s.replica.View(func(m *fsm.Machine) { machine = weak.Make(m) })
 		now, applied := time.Now(), s.replica.Group().Status().Applied
 		switch {
 		case machine == last && applied == lastApplied:
 			s.recorder.Repeat(now)
 			continue
 		case !s.replica.Ready():
-			last = nil // Catching up is not traffic.
+			last = weak.Pointer[fsm.Machine]{} // Catching up is not traffic.
 			continue
 		case machine != last:
 			s.recorder.Reset()
