@@ -2,6 +2,7 @@ package fsm
 
 import (
 	"cmp"
+	"errors"
 	"maps"
 	"slices"
 
@@ -49,7 +50,7 @@ type site struct {
 
 // promise keeps memory for something that the change will declare.
 func (p *plan) promise(memory int64) error {
-	err := p.machine.roomToDeclare(memory)
+	err := asShortage(p.machine.roomToDeclare(memory))
 	p.promised += memory
 	p.machine.account.topology += memory
 	return err
@@ -62,12 +63,20 @@ func (p *plan) promiseRules(memory int64) error {
 	}
 	const little = 64 << 10
 	m := p.machine
-	err := m.roomUpTo(memory, clientLevel, connectLevel)
+	err := asShortage(m.roomUpTo(memory, clientLevel, connectLevel))
 	if p.promised+memory <= little && m.standing() <= publishLevel*m.budget.percent {
 		err = nil
 	}
 	p.promised += memory
 	m.account.topology += memory
+	return err
+}
+
+// asShortage tells definitions that the budget has no room for from those that are wrong.
+func asShortage(err error) error {
+	if errors.Is(err, errOutOfMemory) {
+		return refusal.Shortage(err)
+	}
 	return err
 }
 

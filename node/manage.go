@@ -66,6 +66,11 @@ func readFitting(path string, room *allowance.Allowance) ([]byte, error) {
 func (n *node) importDefinitions(ctx, stop context.Context) error {
 	for n.definitions != nil {
 		err := n.service.Import(ctx, n.definitions)
+		if refusal.Is(err, refusal.OutOfMemory) && !n.service.IsNew() {
+			// Only a node that runs can serve the consumers that make room.
+			n.config.Logger.Warn("starting without --definitions: import the file once there is room", "file", n.config.Definitions, "error", err)
+			break
+		}
 		if _, refused := errors.AsType[*refusal.Error](err); refused {
 			return fmt.Errorf("--definitions %s: %w", n.config.Definitions, err)
 		}

@@ -12,10 +12,11 @@ type Kind int
 
 // The kinds.
 const (
-	Invalid   Kind = iota // The request is malformed, or conflicts with what exists.
-	NotFound              // Its subject does not exist.
-	Forbidden             // The user lacks a tag or a permission.
-	Protected             // Its subject is protected from deletion.
+	Invalid     Kind = iota // The request is malformed, or conflicts with what exists.
+	NotFound                // Its subject does not exist.
+	Forbidden               // The user lacks a tag or a permission.
+	Protected               // Its subject is protected from deletion.
+	OutOfMemory             // The cluster has no room for it now.
 )
 
 // Error is a refusal. Its text is safe to show to the user who asked.
@@ -42,6 +43,9 @@ func Missing(format string, args ...any) error {
 func Deny(format string, args ...any) error {
 	return &Error{Kind: Forbidden, Text: fmt.Sprintf(format, args...)}
 }
+
+// Shortage returns err as a refusal for lack of memory.
+func Shortage(err error) error { return &Error{Kind: OutOfMemory, Text: err.Error()} }
 
 // In returns err, which must not be nil, as the refusal of one entry among many.
 func In(err error, format string, args ...any) error {

@@ -3,8 +3,10 @@ package manage
 import (
 	"context"
 	"iter"
+	"strings"
 
 	"warren/fsm"
+	"warren/fsm/refusal"
 	"warren/fsm/view"
 	"warren/node/apijson"
 	"warren/node/definitions"
@@ -94,7 +96,30 @@ func (a *Actor) Import(ctx context.Context, vhost string, file []byte) (warnings
 
 // Import applies definitions on the node's own authority.
 func (s *Service) Import(ctx context.Context, parsed *definitions.Import) error {
-	return definitions.Explain(s.put(ctx, parsed.Definitions))
+	err := s.put(ctx, parsed.Definitions)
+	// Format 1 must give the first release's results, in which only the text tells.
+	if refusal.Is(err, refusal.OutOfMemory) || !s.replica.Features().Budget && err != nil && strings.Contains(err.Error(), "' is out of memory: ") {
+		return refusal.Shortage(definitions.Explain(err))
+	}
+	return definitions.Explain(err)
+}
+
+// IsNew reports whether the cluster has no more than it was founded with, and has seen no message.
+// It goes by the state, so that the answer is the same on each node and after a restart.
+func (s *Service) IsNew() bool {
+	rules := s.replica.Access().Definitions()
+	if len(rules.Vhosts) != 1 || len(rules.Users) != 1 {
+		return false
+	}
+	vhosts := []string{rules.Vhosts[0].Name}
+	for _, e := range s.exchanges(vhosts).All() {
+		if e.Name != "" && !definitions.Reserved(e.Name) {
+			return false
+		}
+	}
+	var counters fsm.Counters
+	s.replica.View(func(m *fsm.Machine) { counters = m.Counters() })
+	return s.queues(vhosts).count == 0 && counters[fsm.Published] == 0
 }
 
 // QueueDeclaration returns what would declare a queue again.

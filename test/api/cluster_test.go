@@ -64,7 +64,10 @@ func TestAnAlarmFailsItsCheckAndStopsPublishing(t *testing.T) {
 	c := guestOf(t, brokerOf(harness.Start(t, harness.Config{Args: []string{"--disk-free-limit", "1EB"}}).Nodes...))
 	c.await("GET health/checks/alarms", 503, `{"alarms":[{"node":"n1","resource":"disk"}]}`)
 	c.want("GET health/checks/local-alarms", "", 503, "")
-	c.get("nodes", `[{"disk_free_alarm":true}]`)
+	c.get("nodes", `[{"disk_free_alarm":true,"ready":true,"mem_heap":"+"}]`)
+	c.get("overview", `{"all_publishers_blocked_by":"low on disk","blockages":[]}`)
+	conn, _ := c.dial()
+	c.get("connections/"+connectionPath(conn), `{"state":"blocking","blocked_by":"low on disk"}`)
 	c.want("POST exchanges/%2F/amq.direct/publish", publishing("k", "m"), 503, `{"reason":"~low on disk"}`)
 	c.want("PUT queues/%2F/q", "", 201, "")
 }
