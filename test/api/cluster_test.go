@@ -66,6 +66,7 @@ func TestAnAlarmFailsItsCheckAndStopsPublishing(t *testing.T) {
 	c.want("GET health/checks/local-alarms", "", 503, "")
 	c.get("nodes", `[{"disk_free_alarm":true,"ready":true,"mem_heap":"+"}]`)
 	c.get("overview", `{"all_publishers_blocked_by":"low on disk","blockages":[]}`)
+	c.want("PUT vhosts/$v", "", 201, "")
 	conn, _ := c.dial()
 	c.get("connections/"+connectionPath(conn), `{"state":"blocking","blocked_by":"low on disk"}`)
 	c.want("POST exchanges/%2F/amq.direct/publish", publishing("k", "m"), 503, `{"reason":"~low on disk"}`)
