@@ -74,6 +74,13 @@ var corners = []corner{
 	{row: row{name: "perftest", perfTest: true}, sizes: [2]int{100, 1000}, custom: throughPerfTest},
 	{row: row{name: "snapshot-messages", figures: want(pause), warrenOnly: true}, sizes: [2]int{1_000_000, 10_000_000}, custom: snapshotsOfMessages},
 	{row: row{name: "snapshot-queues", figures: want(pause), warrenOnly: true}, sizes: [2]int{10_000, 100_000}, custom: snapshotsOfQueues},
+	bulkCorner("nack", nackAll),
+	bulkCorner("close", closeHolder),
+	bulkCorner("import", importQueues),
+	bulkCorner("policy", applyPolicy),
+	bulkCorner("delete-vhost", deleteVHost),
+	bulkCorner("fanout", fanOut),
+	bulkCorner("transaction", commitMany),
 }
 
 // cornerRows gives each corner a row per size, whose target is to match a quorum queue.

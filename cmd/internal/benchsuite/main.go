@@ -38,7 +38,7 @@ func main() {
 	flag.DurationVar(&s.duration, "duration", defaults.Duration, "how long a row is measured")
 	flag.DurationVar(&s.limit, "limit", 5*time.Minute, "how long a row may take, with its setup")
 	flag.DurationVar(&s.syncDelay, "sync-delay", 0, "measure a build of Warren whose every sync takes this much longer")
-	flag.Float64Var(&s.scale, "scale", 1, "multiplies backlogs, bindings and the counts of the rows queues and conns")
+	flag.Float64Var(&s.scale, "scale", 1, "multiplies backlogs, bindings and the counts of the rows queues, conns and bulk-*")
 	flag.Parse()
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)

@@ -47,13 +47,14 @@ type figure struct {
 }
 
 var (
-	rate     = figure{name: "rate", unit: "/s"}
-	fill     = figure{name: "fill", unit: "/s"}
-	drain    = figure{name: "drain", unit: "/s"}
-	median   = figure{name: "median", unit: " ms", lowerIsBetter: true}
-	p99      = figure{name: "p99", unit: " ms", lowerIsBetter: true}
-	pause    = figure{name: "pause", unit: " ms", lowerIsBetter: true}
-	resident = figure{name: "memory", unit: " MiB", lowerIsBetter: true}
+	rate        = figure{name: "rate", unit: "/s"}
+	fill        = figure{name: "fill", unit: "/s"}
+	drain       = figure{name: "drain", unit: "/s"}
+	median      = figure{name: "median", unit: " ms", lowerIsBetter: true}
+	p99         = figure{name: "p99", unit: " ms", lowerIsBetter: true}
+	pause       = figure{name: "pause", unit: " ms", lowerIsBetter: true}
+	confirmWait = figure{name: "wait", unit: " ms", lowerIsBetter: true}
+	resident    = figure{name: "memory", unit: " MiB", lowerIsBetter: true}
 )
 
 func (f figure) times(target float64) figure {

@@ -22,6 +22,7 @@ type broker struct {
 // A cluster is a broker's running nodes, which its methods know by their index in urls.
 type cluster struct {
 	urls   []string
+	apis   []string // Warren's HTTP URLs.
 	leader func(ctx context.Context, queue string) (int, error)
 	*processes
 }

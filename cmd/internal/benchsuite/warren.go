@@ -57,7 +57,7 @@ func startWarren(_ context.Context, nodes int) (*cluster, error) {
 	}
 	c := &cluster{leader: w.leader, processes: &processes{dataDirs: w.dataDirs, kill: w.kill, listenTLS: w.listenTLS, stop: w.close}}
 	for _, n := range w.Nodes {
-		c.urls, c.pids = append(c.urls, n.URL()), append(c.pids, n.PID())
+		c.urls, c.apis, c.pids = append(c.urls, n.URL()), append(c.apis, n.HTTPURL()), append(c.pids, n.PID())
 	}
 	return c, nil
 }
