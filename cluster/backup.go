@@ -27,17 +27,6 @@ func (g *Group) Backup(ctx context.Context, w io.Writer) error {
 	return g.store.Backup(w)
 }
 
-// Restore fills an empty data directory from a backup. A node started on it is a
-// new cluster of one, which empty nodes can join.
-func Restore(dataDir string, backup io.Reader) error {
-	return withStore(dataDir, func(store *storage.Store) error {
-		if err := store.Seed(backup, onlySelf(store)); err != nil {
-			return err
-		}
-		return store.SetClusterID(rand.Text())
-	})
-}
-
 // Rebuild empties a data directory, damaged or not. The node then joins as a new
 // member, copies everything from the leader, and replaces its old self.
 func Rebuild(dataDir string) error {
@@ -70,14 +59,9 @@ func Recover(dataDir string) error {
 			return err
 		}
 		return store.Log().StoreLog(&raft.Log{
-			Index: last + 1, Term: term + 1, Type: raft.LogConfiguration, Data: raft.EncodeConfiguration(onlySelf(store)),
+			Index: last + 1, Term: term + 1, Type: raft.LogConfiguration, Data: raft.EncodeConfiguration(onlySelf(store.Identity().NodeID)),
 		})
 	})
-}
-
-// onlySelf leaves the name open. The node fills it in when it first leads.
-func onlySelf(store *storage.Store) raft.Configuration {
-	return votersOnly(Member{ID: store.Identity().NodeID})
 }
 
 func withStore(dataDir string, use func(*storage.Store) error) error {
@@ -88,8 +72,11 @@ func withStore(dataDir string, use func(*storage.Store) error) error {
 	return errors.Join(use(store), store.Close())
 }
 
-// withRemedy adds to a report of damage what to do about it.
+// withRemedy adds to a report of damage, or of an unfinished restore, what to do about it.
 func withRemedy(err error, dataDir string) error {
+	if errors.Is(err, storage.ErrUnfinishedRestore) {
+		return fmt.Errorf("%w; run 'warren restore' again or, to start empty, 'warren cluster rebuild --data-dir %s'", err, dataDir)
+	}
 	if _, damaged := errors.AsType[*storage.DamageError](err); !damaged {
 		return err
 	}

@@ -23,6 +23,7 @@ func TestBackupFoundsANewCluster(t *testing.T) {
 	first := r.add()
 	first.cfg.BootstrapExpect = 3
 	wantError(t, Restore(first.cfg.DataDir, bytes.NewReader(backup.Bytes()[:backup.Len()-100])), "reading the backup")
+	wantError(t, first.tryStart(), "a restore that failed or was interrupted", "run 'warren restore' again")
 	must(t, Restore(first.cfg.DataDir, &backup))
 	first.start()
 	r.add().start()

@@ -76,6 +76,8 @@ type tuning struct {
 	socketBytes, windowBytes  int // See mesh.Config.
 
 	compactEvery time.Duration
+	// convalescence is how long a disk counts as sick after its last symptom.
+	convalescence time.Duration
 	// idleAppend is how often an idle leader sends an empty append. Commit notices
 	// do that job, which leaves it only to find followers that have restarted.
 	idleAppend time.Duration
@@ -96,6 +98,7 @@ func defaultTuning() tuning {
 		socketBytes:    256 << 10,
 		windowBytes:    16 << 20,
 		idleAppend:     time.Second,
+		convalescence:  5 * time.Second,
 		compactEvery:   500 * time.Millisecond,
 		wall:           func() int64 { return time.Now().UnixMilli() },
 		route:          func(addr string) string { return addr },

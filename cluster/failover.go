@@ -97,7 +97,9 @@ func (g *Group) downMembers() (down []string) {
 	return down
 }
 
-func (g *Group) led() bool { return time.Since(g.transport.LeaderHeard()) < leaderSilence }
+func (g *Group) led() bool {
+	return time.Since(g.transport.LeaderHeard()) < leaderSilence && !g.vacant()
+}
 
 // proveDeaths reports whether any of the members is still in doubt.
 func (g *Group) proveDeaths(down []string) (doubtful bool) {
@@ -121,7 +123,7 @@ func (g *Group) refusing(ctx context.Context, id string) bool {
 
 // seekLeader reports whether it has started an election.
 func (g *Group) seekLeader() bool {
-	if !slices.Contains(g.voters(), g.id) {
+	if !slices.Contains(g.voters(), g.id) || g.transport.Barred() {
 		return false
 	}
 	suspect := g.lastLeader()
@@ -198,7 +200,7 @@ func (s peerServer) Testify(ctx context.Context, inquiry *clusterpb.Inquiry) (_ 
 		orphaned := !g.led() || t.Refusing && inquiry.Suspect == g.lastLeader()
 		voted := *g.voted.Load()
 		electing := time.Since(voted) < electionTime && voted.After(g.transport.LeaderHeard())
-		return orphaned && !electing && g.raft.State() != raft.Leader
+		return orphaned && !electing && g.raft.State() != raft.Leader && !g.transport.Barred()
 	}
 	if leaderless() {
 		if !t.Refusing {
@@ -210,6 +212,6 @@ func (s peerServer) Testify(ctx context.Context, inquiry *clusterpb.Inquiry) (_ 
 		// That may have waited for a vote to be synced, whose election a second would undo.
 		t.Leaderless = leaderless()
 	}
-	t.Leading = g.raft.State() == raft.Leader
+	t.Leading = g.leads()
 	return t, nil
 }

@@ -21,6 +21,7 @@ import (
 	"warren/cluster/internal/testnet"
 	"warren/cluster/storage"
 	"warren/cluster/storage/disk"
+	"warren/cluster/storage/disk/disktest"
 )
 
 const (
@@ -53,6 +54,7 @@ type node struct {
 	skew       atomic.Int64 // Added to its wall clock, in milliseconds.
 	log        logBuffer
 	beforeSync atomic.Pointer[func() error]
+	ailment    atomic.Pointer[ailment]
 }
 
 type logBuffer struct {
@@ -152,7 +154,7 @@ func (n *node) tryStart() error {
 		tuning.route = func(addr string) string { return cables.Route(bind, addr) }
 	}
 	options := n.rig.store
-	options.FS = disk.AroundSync(disk.Dir(n.cfg.DataDir), func(sync func() error) error {
+	options.FS = disk.AroundSync(disk.Observe(disk.Dir(n.cfg.DataDir), disktest.Hook(n.suffer)), func(sync func() error) error {
 		if hook := n.beforeSync.Load(); hook != nil {
 			if err := (*hook)(); err != nil {
 				return err

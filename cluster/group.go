@@ -33,7 +33,7 @@ const closeTimeout = 30 * time.Second
 
 // Group is this node's part in one Raft group.
 //
-// Start runs a goroutine for each job: forward, lead, watch, compact, report and
+// Start runs a goroutine for each job: forward, lead, watch, compact, examine, report and
 // the lobby's two. They wait on the news bell, and end with ctx.
 type Group struct {
 	id, name, dir    string
@@ -69,6 +69,7 @@ type Group struct {
 	latestLeader atomic.Pointer[string]
 	voted        atomic.Pointer[time.Time] // For another node or itself.
 	graveyard    graveyard
+	ward         ward
 	roster       atomic.Pointer[[]*clusterpb.Standing]
 	published    publication
 }
@@ -138,6 +139,7 @@ func (g *Group) openNetwork(cfg Config) error {
 	g.lobby = &lobby{g: g, expect: cfg.BootstrapExpect, sought: make(chan struct{})}
 	clusterpb.RegisterLobbyServer(g.mesh.Server, g.lobby)
 	clusterpb.RegisterPeerServer(g.mesh.Server, peerServer{g: g})
+	clusterpb.RegisterDisksServer(g.mesh.Server, diskServer{g: g})
 	if g.listener, err = net.Listen("tcp", cfg.BindAddr); err != nil {
 		return fmt.Errorf("cluster port: %w", err)
 	}
@@ -168,7 +170,7 @@ func (g *Group) Start(machine Machine) error {
 		return err
 	}
 	g.started.Store(true)
-	for _, task := range []func(){g.forward, g.lead, g.watch, g.compact, g.report} {
+	for _, task := range []func(){g.forward, g.lead, g.watch, g.compact, g.examine, g.report} {
 		g.tasks.Go(task)
 	}
 	if g.mesh != nil {

@@ -18,6 +18,7 @@ type laggard struct {
 	stored     uint64        // It has the log up to here, though it may not have applied it.
 	installing bool          // It has yet to get there, by a snapshot.
 	idle       time.Duration // Since it last made progress.
+	sick       bool          // Its disk is, and nobody is held up for it.
 }
 
 // laggards returns nothing unless this node leads.
@@ -28,7 +29,7 @@ func (g *Group) laggards() (all []laggard) {
 	for _, m := range g.members() {
 		if m.ID != g.id {
 			p := g.transport.Progress(m.ID)
-			lag := laggard{max(p.Applied, p.Snapshot), p.Match, p.Applied < p.Snapshot, time.Since(p.Advanced)}
+			lag := laggard{max(p.Applied, p.Snapshot), p.Match, p.Applied < p.Snapshot, time.Since(p.Advanced), g.ward.holds(m.ID)}
 			if time.Since(p.Heard) > silentAfter {
 				lag.idle = stalledAfter
 			}
@@ -46,7 +47,7 @@ func (g *Group) excessLag() (excess int64) {
 		if lag.installing {
 			allowed = g.tuning.keepForLaggard / 4
 		}
-		if lag.idle < time.Second {
+		if lag.idle < time.Second && !lag.sick {
 			excess = max(excess, g.store.LogBytes(lag.reached, g.applier.index.Load())-allowed)
 		}
 	}

@@ -86,7 +86,7 @@ func (s *shortage) needed() uint64 {
 	from := max(s.store.TailStart(t.lagBytes), s.ends[0])
 	for _, lag := range s.laggards() {
 		limit := min(t.keepForStalled/4, s.store.Usage().LiveBytes)
-		if lag.idle < stalledAfter {
+		if lag.idle < stalledAfter && !lag.sick {
 			limit = t.keepForLaggard
 		}
 		if has := max(lag.reached, lag.stored); has >= s.store.TailStart(limit) {

@@ -56,21 +56,25 @@ func (a *applier) Restore(stream io.ReadCloser) error {
 	return err
 }
 
-func (a *applier) restore(stream io.Reader) error {
+// openState reads a snapshot's stream up to the Machine's own bytes.
+func openState(stream io.Reader) (header snapshotHeader, last stamp, state *bufio.Reader, err error) {
 	section, err := storage.ReadState(stream)
 	if err != nil {
-		return err
+		return header, last, nil, err
 	}
-	state := bufio.NewReader(section)
+	state = bufio.NewReader(section)
 	line, err := state.ReadBytes('\n')
-	if err != nil {
-		return err
+	if err == nil {
+		err = json.Unmarshal(line, &header)
 	}
-	var header snapshotHeader
-	if err := json.Unmarshal(line, &header); err != nil {
-		return err
+	if err == nil {
+		last, _, err = decodeStamp(header.Stamp, 0)
 	}
-	last, _, err := decodeStamp(header.Stamp, 0)
+	return header, last, state, err
+}
+
+func (a *applier) restore(stream io.Reader) error {
+	header, last, state, err := openState(stream)
 	if err != nil {
 		return err
 	}

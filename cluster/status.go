@@ -103,6 +103,9 @@ func (g *Group) voters() (ids []string) {
 
 func (g *Group) leader() string {
 	_, id := g.raft.LeaderWithID()
+	if g.vacant() {
+		return ""
+	}
 	return string(id)
 }
 

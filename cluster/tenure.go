@@ -41,11 +41,11 @@ type tenure struct {
 
 type stretch struct{ from, until time.Time }
 
-// lead runs a tenure whenever Raft says that this node is the leader.
+// lead runs a tenure whenever this node leads.
 func (g *Group) lead() {
-	for g.news.until(g.ctx, func() bool { return g.raft.State() == raft.Leader }) == nil {
+	for g.news.until(g.ctx, g.leads) == nil {
 		t := &tenure{g: g, term: g.raft.CurrentTerm(), rounds: map[string]round{}}
-		t.ctx, t.cancel = g.news.while(g.ctx, func() bool { return g.raft.State() == raft.Leader && g.raft.CurrentTerm() == t.term })
+		t.ctx, t.cancel = g.news.while(g.ctx, func() bool { return g.leads() && g.raft.CurrentTerm() == t.term })
 		if t.begin() == nil {
 			t.run()
 		} else {
@@ -105,7 +105,7 @@ func (t *tenure) run() {
 func (g *Group) awaitTenure(ctx context.Context) (t *tenure, err error) {
 	err = g.news.until(ctx, func() bool {
 		t = g.tenure.Load()
-		return t != nil || g.raft.State() != raft.Leader
+		return t != nil || !g.leads()
 	})
 	if err == nil && t == nil {
 		err = errNotLeading

@@ -1,9 +1,7 @@
 package storage
 
 import (
-	"fmt"
 	"log/slog"
-	"sync/atomic"
 	"time"
 
 	"warren/cluster/wake"
@@ -13,9 +11,6 @@ const (
 	// idleSeconds is how long the store must go unused before it gives back its caches
 	// and spare files.
 	idleSeconds = 5
-	// stallChecks is how many checks in a row must find the disk stuck. Counting checks
-	// instead of time keeps a process that was frozen from blaming its disk.
-	stallChecks = 10
 	// retryAfter is how long reclaiming rests after a failure.
 	retryAfter = 10 * time.Second
 )
@@ -24,7 +19,8 @@ const (
 func (s *Store) start() {
 	s.running.Store(true)
 	s.work(nil, time.Second, s.housekeeper())
-	s.work(nil, s.options.StallTimeout/stallChecks, s.watchdog())
+	s.work(s.watch.begun, 0, s.watchdog)
+	s.work(nil, min(s.options.ScrubEvery, scrubLook), s.newScrubber().pass)
 	var progress reclaimer
 	// The timer retries after a failure, such as a full disk.
 	s.work(s.wantReclaim, retryAfter, func() {
@@ -35,7 +31,7 @@ func (s *Store) start() {
 	s.wantReclaim.Raise()
 }
 
-// work calls step whenever the signal is raised, and at every interval.
+// work calls step whenever the signal is raised, and at every interval unless that is zero.
 func (s *Store) work(raised wake.Signal, interval time.Duration, step func()) {
 	s.workers.Go(func() {
 		tick := time.Tick(interval)
@@ -51,6 +47,16 @@ func (s *Store) work(raised wake.Signal, interval time.Duration, step func()) {
 			}
 		}
 	})
+}
+
+// rest waits, and reports whether the store is still open.
+func (s *Store) rest(d time.Duration) bool {
+	select {
+	case <-s.closing:
+		return false
+	case <-time.After(d):
+		return true
+	}
 }
 
 func (s *Store) report(err error) {
@@ -85,28 +91,4 @@ func (i *idleness) idle(counter uint64) bool {
 	}
 	i.seconds++
 	return i.seconds > idleSeconds
-}
-
-// activity counts the operations that the node cannot go on without.
-type activity struct{ begun, ended atomic.Uint64 }
-
-// watched runs such an operation, and stops the store if it fails or stalls.
-func (s *Store) watched(operation func() error) error {
-	s.disk.begun.Add(1)
-	defer s.disk.ended.Add(1)
-	return s.fail(operation())
-}
-
-func (s *Store) watchdog() func() {
-	var endedBefore uint64
-	var stuck int
-	return func() {
-		ended := s.disk.ended.Load()
-		if stuck++; ended != endedBefore || ended == s.disk.begun.Load() {
-			endedBefore, stuck = ended, 0
-		}
-		if stuck > stallChecks {
-			_ = s.fail(fmt.Errorf("the disk under %s %w for %v", s.dir, ErrStalled, s.options.StallTimeout))
-		}
-	}
 }

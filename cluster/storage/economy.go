@@ -30,7 +30,7 @@ func (s *Store) changeTail(change func(*segment) error) error {
 	if err := s.stopped(); err != nil || s.tail == nil {
 		return err
 	}
-	return s.watched(func() error { return change(s.tail.seg) })
+	return s.fail(change(s.tail.seg))
 }
 
 // PinnedBytes returns how much of a segment the snapshot covers, but cannot be reclaimed because the

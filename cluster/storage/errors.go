@@ -17,6 +17,8 @@ var (
 	ErrLocked = errors.New("in use by another process")
 	// ErrStalled means that an operation on the disk hangs. Close would wait for it.
 	ErrStalled = errors.New("has not answered")
+	// ErrUnfinishedRestore means that the directory has had BeginRestore, and no Restore that succeeded.
+	ErrUnfinishedRestore = errors.New("holds a restore that failed or was interrupted")
 	// ErrClosed is returned by a Store after Close.
 	ErrClosed = errors.New("the store is closed")
 )

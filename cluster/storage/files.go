@@ -6,6 +6,7 @@ import (
 	"io"
 	"math"
 	"regexp"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -36,6 +37,13 @@ func (s *Store) newFileName(suffix string) string {
 	return fmt.Sprintf("%010d%s", s.lastID.Add(1), suffix)
 }
 
+// fileNumber returns the number in the name of a data file, or zero.
+func fileNumber(name string) uint64 {
+	digits, _, _ := strings.Cut(name, ".")
+	number, _ := strconv.ParseUint(digits, 10, 64)
+	return number
+}
+
 // file is a segment or snapshot file. It is deleted once nothing holds it, so a reader never
 // sees it vanish or be reused.
 type file struct {
@@ -43,7 +51,11 @@ type file struct {
 	name    string
 	length  atomic.Int64
 	holders atomic.Int32
+	cuts    atomic.Uint32
 	pool    *filePool
+
+	syncing sync.Mutex
+	syncErr error
 }
 
 // hold may be called only while something else, such as the manifest, is sure to hold f.
@@ -64,17 +76,38 @@ func (f *file) WriteAt(b []byte, at int64) (int, error) {
 	return n, err
 }
 
+// Sync lets one caller in at a time, and fails for good: Linux reports a failure only once, and
+// the next sync, or one that is under way, succeeds without having written anything.
+func (f *file) Sync() error {
+	f.syncing.Lock()
+	defer f.syncing.Unlock()
+	if f.syncErr == nil {
+		f.syncErr = f.File.Sync()
+	}
+	return f.syncErr
+}
+
 // cut durably ends the file at size.
 func (f *file) cut(size int64) error {
 	if err := f.Truncate(size); err != nil {
 		return err
 	}
 	f.length.Store(size)
+	f.cuts.Add(1)
 	return f.Sync()
 }
 
 func readerFrom(f io.ReaderAt, at int64) io.Reader {
 	return io.NewSectionReader(f, at, math.MaxInt64-at)
+}
+
+func (s *Store) readFile(name string) ([]byte, error) {
+	f, err := s.fs.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	content, err := io.ReadAll(readerFrom(f, 0))
+	return content, errors.Join(err, f.Close())
 }
 
 // pacedWriter fills a file in the background, syncing as it goes.

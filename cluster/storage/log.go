@@ -89,7 +89,7 @@ func (l logStore) StoreLogs(entries []*raft.Log) error {
 			return err
 		}
 	}
-	if err := s.watched(func() error { return s.append(entries) }); err != nil {
+	if err := s.fail(s.append(entries)); err != nil {
 		return err
 	}
 	if s.syncer.deferred.Load() {

@@ -7,7 +7,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/hashicorp/raft"
 
@@ -168,27 +167,4 @@ func TestFailedSyncStopsTheStore(t *testing.T) {
 			t.Errorf("got %v, want the failure of the sync", err)
 		}
 	}
-}
-
-func TestStalledDiskIsFatal(t *testing.T) {
-
-	fatal := make(chan error, 1)
-	s := newStore("data", Options{StallTimeout: time.Minute, OnFatal: func(err error) { fatal <- err }})
-	s.running.Store(true)
-	check := s.watchdog()
-	lasting := func(checks int) func() error {
-		return func() error {
-			for range checks {
-				check()
-			}
-			return nil
-		}
-	}
-	must(t, lasting(3*stallChecks)()) // An idle disk is not a stalled one.
-	for range 3 {
-		must(t, s.watched(lasting(stallChecks-1)))
-	}
-	must(t, s.stopped())
-	must(t, s.watched(lasting(stallChecks+2)))
-	wantError(t, <-fatal, "the disk under data has not answered for 1m0s")
 }

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
-	"io"
 	"slices"
 
 	"warren/cluster/storage/frame"
@@ -16,6 +15,8 @@ import (
 const (
 	// formatVersion covers every file of the directory, and the snapshot stream.
 	formatVersion = 1
+	// formatUnfinished stands in its place until a restore is complete. No build opens that.
+	formatUnfinished = -1
 
 	manifestName = "manifest"
 	manifestTemp = "manifest.new"
@@ -129,19 +130,17 @@ func (s *Store) writeManifest(m manifest) error {
 }
 
 func (s *Store) readManifest() (m manifest, err error) {
-	f, err := s.fs.Open(manifestName)
+	content, err := s.readFile(manifestName)
 	if err != nil {
 		return m, s.readFailed(manifestName, err)
-	}
-	defer func() { err = errors.Join(err, f.Close()) }()
-	content, err := io.ReadAll(readerFrom(f, 0))
-	if err != nil {
-		return m, err
 	}
 	// The version is read alone first, since a newer manifest may not fit this one's types.
 	var version struct{ Format int }
 	if err := unmarshalChecked(content, &version); err != nil {
 		return m, s.readFailed(manifestName, err)
+	}
+	if version.Format == formatUnfinished {
+		return m, fmt.Errorf("data directory %s %w", s.dir, ErrUnfinishedRestore)
 	}
 	if err := checkFormat(version.Format); err != nil {
 		return m, fmt.Errorf("data directory %s %w", s.dir, err)

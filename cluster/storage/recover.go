@@ -5,11 +5,11 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io"
+	"io/fs"
 	"math"
-	"slices"
-	"strconv"
-	"strings"
 
+	"warren/cluster/storage/disk"
 	"warren/cluster/storage/frame"
 )
 
@@ -23,8 +23,8 @@ func (s *Store) recover(openVotes func(fresh bool) error) error {
 	if err := s.reserve.open(); err != nil {
 		return err
 	}
-	if !slices.Contains(names, manifestName) && !slices.ContainsFunc(names, dataFileName.MatchString) {
-		return s.create(openVotes)
+	if isNew(names) {
+		return s.create(formatVersion, openVotes)
 	}
 	// A killed process may have replaced the manifest without syncing the directory. The
 	// old one's files must not change until a power loss can no longer bring it back.
@@ -37,6 +37,11 @@ func (s *Store) recover(openVotes func(fresh bool) error) error {
 	if err := s.openListed(); err != nil {
 		return err
 	}
+	// If that sync is what stopped the last process, the manifest may be only in the cache, where
+	// no further sync finds it. A disk with no room even in the reserve must still let the node start.
+	if err := s.writeManifest(s.current); err != nil && (!disk.IsFull(err) || s.stopped() != nil) {
+		return err
+	}
 	if err := s.recoverTail(); err != nil {
 		return err
 	}
@@ -47,7 +52,7 @@ func (s *Store) recover(openVotes func(fresh bool) error) error {
 }
 
 // create writes the manifest last, so that a crash before it leaves a directory that is still new.
-func (s *Store) create(openVotes func(fresh bool) error) (err error) {
+func (s *Store) create(format int, openVotes func(fresh bool) error) (err error) {
 	mark := &s.syncer.highWater
 	if mark.file, err = s.fs.Create(highWaterName); err != nil {
 		return err
@@ -56,7 +61,7 @@ func (s *Store) create(openVotes func(fresh bool) error) (err error) {
 		return err
 	}
 	return s.commit(func(m *manifest) error {
-		*m = manifest{Format: formatVersion, Identity: Identity{NodeID: rand.Text()}, First: 1}
+		*m = manifest{Format: format, Identity: Identity{NodeID: rand.Text()}, First: 1}
 		return nil
 	})
 }
@@ -101,10 +106,13 @@ func (s *Store) recoverTail() (err error) {
 	segments := s.current.Segments
 	if len(segments) == 0 || segments[len(segments)-1].Sealed {
 		s.syncer.durable.Store(s.last.Load())
-		return s.checkReaches(manifestName, s.last.Load(), promised)
+		if err := s.checkReaches(manifestName, s.last.Load(), promised); err != nil {
+			return err
+		}
+		return mark.set(promised)
 	}
 	tail := segments[len(segments)-1]
-	if err := tail.scan(math.MaxUint64); err != nil {
+	if err := tail.scanAndRewrite(promised); err != nil {
 		return err
 	}
 	if err := s.checkReaches(tail.Name, tail.Last, max(promised, s.last.Load())); err != nil {
@@ -118,6 +126,20 @@ func (s *Store) recoverTail() (err error) {
 	s.moveEnd(tail.Last)
 	s.writeTo(tail)
 	return mark.set(tail.Last)
+}
+
+// scanAndRewrite scans the open segment, and writes the entries after the given one again. After a
+// failed sync Linux keeps their pages readable but counts them as written, so a sync alone would
+// succeed and leave them off the disk.
+func (seg *segment) scanAndRewrite(synced uint64) error {
+	if err := seg.scan(math.MaxUint64); err != nil || seg.Last <= synced {
+		return err
+	}
+	from := seg.seek(place{index: synced + 1})
+	if _, err := io.Copy(io.NewOffsetWriter(seg.file, from), io.NewSectionReader(seg.file, from, seg.Size-from)); err != nil {
+		return err
+	}
+	return seg.scan(seg.Last) // Such pages may have left the cache before they were copied.
 }
 
 func (s *Store) checkReaches(name string, last, promised uint64) error {
@@ -174,12 +196,9 @@ func (s *Store) removeUnlisted(names []string) error {
 		if !isDataFile(name) {
 			continue
 		}
-		number, _, _ := strings.Cut(name, ".")
-		if id, err := strconv.ParseUint(number, 10, 64); err == nil {
-			s.lastID.Store(max(s.lastID.Load(), id))
-		}
+		s.lastID.Store(max(s.lastID.Load(), fileNumber(name)))
 		if !listed[name] {
-			if err := s.fs.Remove(name); err != nil {
+			if err := s.fs.Remove(name); err != nil && !errors.Is(err, fs.ErrNotExist) {
 				return err
 			}
 		}

@@ -34,8 +34,11 @@ type Options struct {
 	// OnFatal is called once, on its own goroutine, when an open store stops working: on
 	// damage, a failed write to the log, a failed sync, or a stall. The node must then exit.
 	OnFatal func(error)
-	// StallTimeout is how long the disk may answer nothing. The default is 30 s.
+	// StallTimeout is how long any one operation on the disk may take. The default is 30 s.
 	StallTimeout time.Duration
+	// ScrubEvery is the time from one pass over the sealed files to the next, by default a day.
+	// ScrubPause is the least time between two of its reads, by default 250 ms.
+	ScrubEvery, ScrubPause time.Duration
 	// CacheBytes bounds the entries kept in memory. The default is DefaultCacheBytes.
 	CacheBytes int64
 	// SortBytes bounds the sorted spans that a snapshot keeps in memory. Zero for no bound.
@@ -82,8 +85,9 @@ type Store struct {
 	windows windowCache
 	files   filePool
 	reserve reserve
-	disk    activity
+	watch   watch
 
+	scrubbed    atomic.Pointer[time.Time]
 	economizing atomic.Bool
 	running     atomic.Bool
 	failure     atomic.Pointer[error]
@@ -113,14 +117,17 @@ func Open(dir string, options Options) (*Store, error) {
 
 func newStore(dir string, options Options) *Store {
 	options.StallTimeout = cmp.Or(options.StallTimeout, 30*time.Second)
+	options.ScrubEvery, options.ScrubPause = cmp.Or(options.ScrubEvery, 24*time.Hour), cmp.Or(options.ScrubPause, 250*time.Millisecond)
 	options.CacheBytes = cmp.Or(options.CacheBytes, DefaultCacheBytes)
 	options.SegmentBytes = cmp.Or(options.SegmentBytes, 32<<20)
 	if options.FS == nil {
 		options.FS = disk.Dir(dir)
 	}
 	s := &Store{dir: dir, options: options, wantReclaim: wake.New(), closing: make(chan struct{})}
-	s.fs = disk.AroundSync(disk.WhenFull(options.FS, s.makeRoom), s.watched)
-	s.reserve.fs, s.reserve.base = options.FS, options.SegmentBytes/2
+	s.watch.begun, s.watch.ailing = wake.New(), wake.New()
+	watched := disk.Observe(options.FS, &s.watch)
+	s.fs = disk.AroundSync(disk.WhenFull(watched, s.makeRoom), func(sync func() error) error { return s.fail(sync()) })
+	s.reserve.fs, s.reserve.base = watched, options.SegmentBytes/2
 	s.recent.limit = options.CacheBytes * 2 / 3
 	s.windows.limit = options.CacheBytes / 3
 	s.syncer.finished.L = &s.syncer.mu
@@ -197,12 +204,23 @@ func Wipe(dir string) (err error) {
 	}
 	defer func() { err = errors.Join(err, lock.Unlock()) }()
 	fs := disk.Dir(dir)
+	if err := removeAllButManifest(fs); err != nil {
+		return err
+	}
+	// It goes last, so that a directory that is partly wiped does not pass for a new one.
+	if err := fs.Remove(manifestName); err != nil && !errors.Is(err, os.ErrNotExist) {
+		return err
+	}
+	return fs.Sync()
+}
+
+func removeAllButManifest(fs disk.FS) error {
 	names, err := fs.List()
 	if err != nil {
 		return err
 	}
 	for _, name := range names {
-		if isDataFile(name) || slices.Contains([]string{manifestName, highWaterName, votesName, votesTemp, reserveName}, name) {
+		if isDataFile(name) || slices.Contains([]string{highWaterName, votesName, votesTemp, reserveName, scrubName}, name) {
 			if err := fs.Remove(name); err != nil {
 				return err
 			}

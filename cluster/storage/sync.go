@@ -89,14 +89,29 @@ const highWaterName = "highwater"
 // last write, which is harmless, from the loss of entries that were acknowledged.
 // It is one frame, overwritten in place and well within a sector.
 type highWater struct {
-	file   disk.File
-	dirty  atomic.Bool
-	buffer []byte
+	file  disk.File
+	dirty atomic.Bool
+
+	mu     sync.Mutex
+	buffer []byte // The frame as it was last written.
 }
 
 func (h *highWater) set(index uint64) error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
 	var start frame.Position
 	h.buffer = start.Append(h.buffer[:0], frame.Frame{Kind: frame.Head, Index: index})
+	return h.write()
+}
+
+// rewrite writes the mark as it is.
+func (h *highWater) rewrite() error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.write()
+}
+
+func (h *highWater) write() error {
 	_, err := h.file.WriteAt(h.buffer, 0)
 	h.dirty.Store(true)
 	return err

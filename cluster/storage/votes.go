@@ -123,9 +123,9 @@ func (v *voteStore) save() error {
 	// Bolt silently falls back to the previous transaction if its latest root is damaged.
 	// Writing twice makes that harmless, where it would otherwise forget a vote.
 	for i := 0; i < 2 && err == nil; i++ {
-		err = v.store.watched(func() error {
-			return v.withRoom(func() error { return v.db.Set([]byte(recordKey), record) })
-		})
+		ticket, _ := v.store.watch.Begin(disk.Write, votesName)
+		err = v.store.fail(v.withRoom(func() error { return v.db.Set([]byte(recordKey), record) }))
+		v.store.watch.End(ticket)
 	}
 	return err
 }

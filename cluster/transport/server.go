@@ -195,6 +195,9 @@ func (s server) Nominate(ctx context.Context, req *clusterpb.Nomination) (*clust
 // stand starts an election. Raft obeys TimeoutNow whatever its term, state or
 // membership, so those are checked here.
 func (t *Transport) stand(ctx context.Context, term uint64) error {
+	if t.Barred() {
+		return errBarred
+	}
 	state := t.raft().State()
 	if state == raft.Leader || t.raft().CurrentTerm() != term || !slices.Contains(t.voters(), t.id) {
 		return errors.New("the nomination has lapsed")

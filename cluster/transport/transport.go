@@ -60,6 +60,7 @@ type Transport struct {
 	replica Replica
 
 	appendBytes int
+	abstention
 
 	ctx  context.Context
 	rpcs chan raft.RPC
@@ -120,7 +121,10 @@ func (t *Transport) AppendEntries(id raft.ServerID, _ raft.ServerAddress, req *r
 	}
 	// Raft would back off for up to ten seconds after failures, so they stay here.
 	for {
-		reply, err := attempt(req)
+		reply, err := (*clusterpb.AppendResponse)(nil), errResigned
+		if !t.Vacant(req.Term) {
+			reply, err = attempt(req)
+		}
 		if err == nil {
 			*resp = raft.AppendEntriesResponse{Term: reply.Term, LastLog: reply.LastIndex, Success: reply.Success, NoRetryBackoff: reply.NoRetryBackoff}
 			return nil
@@ -146,6 +150,9 @@ func (t *Transport) RequestPreVote(id raft.ServerID, _ raft.ServerAddress, req *
 }
 
 func (t *Transport) vote(id raft.ServerID, req *clusterpb.VoteRequest) (*clusterpb.VoteResponse, error) {
+	if t.Barred() {
+		return nil, errBarred
+	}
 	ctx, cancel := context.WithTimeout(t.ctx, voteTimeout)
 	defer cancel()
 	return t.control(string(id)).Vote(ctx, req, grpc.WaitForReady(true))

@@ -61,6 +61,7 @@ func describeNode(n manage.Node) map[string]any {
 		"disk_free":        report.DiskFree,
 		"disk_free_limit":  report.DiskFreeLimit,
 		"disk_free_alarm":  report.DiskAlarm,
+		"disk_sickness":    report.DiskSickness,
 		"format_supported": report.SupportedFormat,
 		"hold_format":      report.HoldsFormat,
 		"differs_from":     report.DiffersFrom,

@@ -35,7 +35,8 @@ type Report struct {
 	Version           string
 	Uptime            time.Duration
 	Ready, Stopping   bool
-	DataBytes         int64 // The size of its data directory.
+	DataBytes         int64  // The size of its data directory.
+	DiskSickness      string // Empty while its disk is well.
 	Listeners         []Listener
 	CertificateExpiry time.Time // Zero without TLS.
 
@@ -86,6 +87,7 @@ func (s *Service) Report() Report {
 		Ready:             s.Ready(),
 		Stopping:          s.config.Stopping(),
 		DataBytes:         s.replica.Group().Status().DiskBytes,
+		DiskSickness:      s.replica.Group().Disk().Sickness,
 		Listeners:         s.config.Listeners,
 		CertificateExpiry: s.config.CertificateExpiry(),
 		SupportedFormat:   feature.Latest,

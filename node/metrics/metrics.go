@@ -41,18 +41,22 @@ func (m *Metrics) Committed(latency time.Duration) { m.commits.Observe(latency.S
 
 // Mount adds /metrics and /metrics/per-object to mux.
 func (m *Metrics) Mount(mux *http.ServeMux, service *manage.Service, r *replica.Replica, room *allowance.Allowance) {
-	registry := prometheus.NewRegistry()
+	registry, totals := prometheus.NewRegistry(), &totals{take: service.Census}
 	registry.MustRegister(
 		m.commits,
 		collectors.NewGoCollector(),
 		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{Namespace: "rabbitmq"}),
-		&totals{take: service.Census},
 		prometheus.CollectorFunc(func(out chan<- prometheus.Metric) {
 			sink(out).node(service.NodeName(), service.Report(), r)
-			sink(out).alarms(service)
-			sink(out).format(service.Format())
 			sink(out).inFlight(room)
 			sink(out).members(r.Group().Status())
+			disk := r.Group().Disk()
+			sink(out).disk(disk)
+			if !disk.Stuck { // These wait for the machine, which may be waiting for a read.
+				totals.Collect(out)
+				sink(out).alarms(service)
+				sink(out).format(service.Format())
+			}
 		}),
 	)
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes}))

@@ -43,6 +43,12 @@ func (s sink) alarms(service *manage.Service) {
 	s.flag("warren_all_publishers_blocked", "1 if nobody may publish.", all)
 }
 
+func (s sink) disk(health cluster.DiskHealth) {
+	s.flag("warren_disk_sick", "1 if this node's disk hangs, or is far slower than the other nodes'.", health.Sickness != "")
+	s.gauge("warren_scrub_completed_timestamp_seconds", "When this node last finished checking all its sealed files, or 0.",
+		float64(max(health.Scrubbed.Unix(), 0)))
+}
+
 func (s sink) format(f manage.Format) {
 	s.gauge("warren_format_version", "The data format in use, which rises once every member supports a newer one.", float64(f.Version))
 	for name, allowed := range f.Allowed {

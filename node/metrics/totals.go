@@ -34,8 +34,6 @@ func (t *totals) census() manage.Census {
 	return t.last
 }
 
-func (*totals) Describe(chan<- *prometheus.Desc) {}
-
 func (t *totals) Collect(out chan<- prometheus.Metric) {
 	c, s := t.census(), sink(out)
 	s.gauge("rabbitmq_connections", "Open connections, on all nodes.", float64(c.Connections))

@@ -36,6 +36,7 @@ var (
 	errEpochEnded = errors.New("the cluster lost contact with this node")
 	errFellBehind = errors.New("this node fell too far behind the cluster")
 	errNoLeader   = errors.New("this node cannot reach a majority of the cluster")
+	errDiskHangs  = errors.New("this node's disk does not answer")
 	errStopped    = errors.New("this node has stopped")
 )
 
@@ -64,11 +65,11 @@ func (r *Replica) AwaitStart(ctx context.Context) {
 	}
 }
 
-// Ready reports whether the node can serve clients and is a voting member.
+// Ready reports whether the node can serve clients and is a voting member, and its disk is well.
 func (r *Replica) Ready() bool {
 	_, err := r.Session()
 	status := r.group.Status()
-	return err == nil && status.Voter && time.Since(status.LeaderContact) < unreadyAfter
+	return err == nil && status.Voter && time.Since(status.LeaderContact) < unreadyAfter && r.group.Disk().Sickness == ""
 }
 
 func (r *Replica) keepEpoch(ctx context.Context) error {
@@ -100,6 +101,9 @@ func (r *Replica) attend(ctx context.Context, s *Session) {
 			s.batches.resend(resendAfter)
 			if time.Since(r.group.Status().LeaderContact) > giveUpAfter {
 				s.end(errNoLeader)
+			} else if r.group.Disk().Forsaken {
+				s.end(errDiskHangs)
+				r.endEpoch(s.epoch) // The leader still hears from this node, and would leave its consumers their messages.
 			}
 		case <-ctx.Done():
 			s.end(errStopped)

@@ -8,6 +8,7 @@ import (
 	"warren/cluster"
 	"warren/cluster/wake"
 	"warren/fsm"
+	"warren/fsm/command"
 	"warren/proto/commandpb"
 )
 
@@ -71,10 +72,14 @@ func (r *Replica) reviewEpochs(members []cluster.Member) {
 		if !slices.ContainsFunc(members, func(m cluster.Member) bool {
 			return m.ID == epoch.NodeID && m.Health == cluster.Alive
 		}) {
-			end := &commandpb.EndEpoch{Epoch: uint64(epoch.Epoch)}
-			r.proposeDuty(&commandpb.Control{Kind: &commandpb.Control_EndEpoch{EndEpoch: end}})
+			r.endEpoch(epoch.Epoch)
 		}
 	}
+}
+
+func (r *Replica) endEpoch(epoch command.Epoch) {
+	end := &commandpb.EndEpoch{Epoch: uint64(epoch)}
+	r.proposeDuty(&commandpb.Control{Kind: &commandpb.Control_EndEpoch{EndEpoch: end}})
 }
 
 func (r *Replica) proposeDuty(control *commandpb.Control) {

@@ -21,6 +21,9 @@ type FS interface {
 	Remove(name string) error
 	List() ([]string, error)
 	Sync() error
+	// ReadUncached is ReadAt from the disk itself, and leaves the system's cache as it is. The
+	// buffer must come from Blocks, and at must be a multiple of BlockSize.
+	ReadUncached(name string, b []byte, at int64) (int, error)
 }
 
 // File is an open file, safe for concurrent use. Changes are durable only after Sync.
@@ -33,7 +36,10 @@ type File interface {
 	Truncate(size int64) error
 	// Allocate takes space on the disk for a range, whose content is then undefined.
 	Allocate(at, size int64) error
+	// Sync, if it fails, may leave changes readable that no later Sync will write.
 	Sync() error
+	// Evict asks the system to forget its copy of what has been synced.
+	Evict() error
 }
 
 // SectorSize is the most that a disk is trusted to write whole or not at all.

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"os"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 )
 
 // Sync uses fdatasync, which spares an overwrite the journal commit for its timestamp.
@@ -15,6 +17,25 @@ func (f osFile) Allocate(at, size int64) error {
 		return writeNoise(f, at, size)
 	}
 	return err
+}
+
+func (f osFile) Evict() error {
+	return f.call("fadvise", func(fd int) error { return unix.Fadvise(fd, 0, 0, unix.FADV_DONTNEED) })
+}
+
+// readDirect makes one call, as a second would start in the middle of the file's last block.
+func readDirect(path string, b []byte, at int64) (int, error) {
+	n, err := readOnce(path, syscall.O_DIRECT, func(f *os.File) (n int, err error) {
+		err = osFile{f}.call("read", func(fd int) (err error) {
+			n, err = syscall.Pread(fd, b, at)
+			return err
+		})
+		return max(n, 0), err
+	})
+	if errors.Is(err, syscall.EINVAL) {
+		err = errors.ErrUnsupported
+	}
+	return n, err
 }
 
 func (f osFile) call(name string, call func(fd int) error) error {

@@ -11,6 +11,7 @@ import (
 
 	"warren/cluster"
 	"warren/cmd/internal/apiclient"
+	"warren/fsm"
 )
 
 func clusterCommand() *cobra.Command {
@@ -122,19 +123,30 @@ func restoreCommand() *cobra.Command {
 	var dataDir string
 	cmd := local(spec{
 		use: "restore FILE", short: "Found a new cluster from a backup",
-		long:     "It fills one empty data directory. The file - is standard input.",
+		long:     "It fills one empty data directory, on which no node starts unless it succeeds.\nThe file - is standard input.",
 		examples: []string{"warren restore monday.backup --data-dir /var/lib/warren", "zstd -dc monday.backup.zst | warren restore -"},
 	}, func(c console, args []string) error {
-		backup, err := c.open(args[0])
-		if err != nil {
-			return err
-		}
-		defer backup.Close()
-		if err := cluster.Restore(dataDir, backup); err != nil {
+		if err := restore(c, args[0], dataDir); err != nil {
 			return fmt.Errorf("cannot restore %s into %s: %w", args[0], dataDir, err)
 		}
 		return c.say("Restored into %s. Start a node on it, and then empty nodes to join that one.", dataDir)
 	})
 	dataDirFlag(cmd, &dataDir)
 	return cmd
+}
+
+func restore(c console, name, dataDir string) error {
+	if err := cluster.BeginRestore(dataDir); err != nil {
+		return err
+	}
+	file, err := c.open(name)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	backup, err := cluster.CheckBackup(file, fsm.CheckFormat)
+	if err != nil {
+		return err
+	}
+	return cluster.Restore(dataDir, backup)
 }

@@ -118,7 +118,9 @@ func nodeFormats(node object) any {
 }
 
 func nodeState(node object) string {
-	switch {
+	switch sickness, _ := node["disk_sickness"].(string); {
+	case sickness != "":
+		return "sick disk: " + sickness
 	case node["mem_alarm"] == true:
 		return "low on memory, blocking publishers"
 	case node["disk_free_alarm"] == true:

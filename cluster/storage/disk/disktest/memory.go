@@ -1,4 +1,4 @@
-// Package disktest is a disk in memory whose power can be cut, and which can be full.
+// Package disktest is a disk in memory whose power can be cut, whose syncs can fail, and which can be full.
 package disktest
 
 import (
@@ -17,6 +17,9 @@ import (
 type Memory struct {
 	// AfterChange, if set, is called after every change and sync.
 	AfterChange func()
+	// SyncFails, if set, is asked before every sync. As on Linux, the changes that a failed sync
+	// was to write stay readable and count as written, so that no later sync writes them.
+	SyncFails func() bool
 
 	mu            sync.Mutex
 	names, synced map[string]*inode
@@ -55,6 +58,15 @@ type inode struct {
 	content []byte
 	synced  []byte // Never changed in place, so copies of the disk share it.
 	pending []write
+}
+
+// written returns what the disk holds once the pending changes have reached it.
+func (n *inode) written() []byte {
+	content := bytes.Clone(n.synced)
+	for _, w := range n.pending {
+		content = w.apply(content)
+	}
+	return content
 }
 
 // write is one change to a file: bytes within one sector or, with none, a new length.
@@ -97,6 +109,16 @@ func (m *Memory) Clone() *Memory {
 	for _, l := range m.pending {
 		c.pending = append(c.pending, link{l.from, l.to, clone(l.node)})
 	}
+	return c
+}
+
+// AfterFailedSyncs is Clone, but as if a sync of every file and of the directory had just failed.
+func (m *Memory) AfterFailedSyncs() *Memory {
+	c := m.Clone()
+	for _, node := range c.names {
+		node.pending = nil
+	}
+	c.pending = nil
 	return c
 }
 
@@ -185,10 +207,42 @@ func (m *Memory) List() ([]string, error) {
 
 // Sync implements disk.FS.
 func (m *Memory) Sync() error {
+	return m.sync(func() {
+		for _, l := range m.pending {
+			l.apply(m.synced)
+		}
+	}, func() { m.pending = nil })
+}
+
+func (m *Memory) sync(write, markClean func()) error {
+	fails := m.SyncFails != nil && m.SyncFails()
 	return m.change(func() error {
-		m.synced, m.pending = maps.Clone(m.names), nil
+		defer markClean()
+		if fails {
+			return &fs.PathError{Op: "sync", Err: syscall.EIO}
+		}
+		write()
 		return nil
 	})
+}
+
+// ReadUncached implements disk.FS.
+func (m *Memory) ReadUncached(name string, b []byte, at int64) (int, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.names[name] == nil {
+		return 0, fs.ErrNotExist
+	}
+	return bytes.NewReader(m.names[name].written()).ReadAt(b, at)
+}
+
+// Rot flips a bit of a file on the disk, and leaves the cached copy as it is.
+func (m *Memory) Rot(name string, at int64) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	node := m.names[name]
+	node.synced = bytes.Clone(node.synced)
+	node.synced[at] ^= 1
 }
 
 type file struct {
@@ -242,10 +296,14 @@ func (f *file) write(writes ...write) error {
 }
 
 func (f *file) Sync() error {
-	return f.disk.change(func() error {
-		f.node.synced, f.node.pending = bytes.Clone(f.node.content), nil
-		return nil
-	})
+	return f.disk.sync(func() { f.node.synced = f.node.written() }, func() { f.node.pending = nil })
+}
+
+func (f *file) Evict() error {
+	f.disk.mu.Lock()
+	defer f.disk.mu.Unlock()
+	f.node.content = f.node.written()
+	return nil
 }
 
 func (f *file) Size() (int64, error) {
