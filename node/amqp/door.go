@@ -88,7 +88,7 @@ func (d *door) connections() []*connection {
 func (d *door) leave(c *connection) {
 	v := c.visitor
 	v.socket.Close()
-	c.server.Allowance.Sockets.Release(v.cost)
+	c.releaseClaim()
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if v.place == nil {
@@ -104,6 +104,20 @@ func (c *connection) claim(cost, spare int) bool {
 		c.visitor.cost += cost
 	}
 	return ok
+}
+
+// releaseClaim waits for the close to be applied, since the session keeps the connection and its
+// channels until then. Or clients that come and go faster than that would pile up unpaid for.
+func (c *connection) releaseClaim() {
+	release := func() { c.server.Allowance.Sockets.Release(c.visitor.cost) }
+	if c.root == nil || c.isReleased() {
+		release()
+		return
+	}
+	go func() {
+		c.awaitRelease(nil)
+		release()
+	}()
 }
 
 // claimChannel pays for one more channel, unless it is the only one. It leaves room for new
