@@ -38,4 +38,11 @@ func (l Limits) Log() int64 { return l.share(14) }
 // InFlight is the share of what clients are sending or being sent.
 func (l Limits) InFlight() int64 { return l.share(14) }
 
+// ceiling is what the collector works harder rather than let Go's memory pass. That leaves out the
+// program's code, which matters to a small node, and a large message can overshoot it.
+func (l Limits) ceiling() int64 {
+	const mostForCode = 16 << 20
+	return l.share(85) - min(l.share(6), mostForCode)
+}
+
 func (l Limits) share(percent uint64) int64 { return int64(l.Memory / 100 * percent) }

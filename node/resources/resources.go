@@ -25,8 +25,6 @@ const (
 	// A cluster of format 1 has no budget. Past these shares of live memory it blocks publishers, and
 	// then stops whatever else may be growing.
 	memoryAlarmPercent, outOfMemoryPercent = 40, 50
-	// The collector works harder rather than let the process pass this share.
-	memoryCeilingPercent = 85
 
 	// An alarm clears only this far inside its limit, so that it does not flap.
 	clearMarginPercent = 5
@@ -65,7 +63,7 @@ type Monitor struct {
 
 // NewMonitor takes a first reading, and tunes the process's collector to the memory budget.
 func NewMonitor(dataDir string, limits Limits) (*Monitor, error) {
-	debug.SetMemoryLimit(min(debug.SetMemoryLimit(-1), int64(limits.Memory/100*memoryCeilingPercent)))
+	debug.SetMemoryLimit(min(debug.SetMemoryLimit(-1), limits.ceiling()))
 	m := &Monitor{dataDir: dataDir, limits: limits, collected: wake.New()}
 	paceCollector()
 	afterEachCollection(func() {
