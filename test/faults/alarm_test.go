@@ -2,6 +2,8 @@ package faults_test
 
 import (
 	"fmt"
+	"io"
+	"net"
 	"strings"
 	"testing"
 
@@ -47,15 +49,15 @@ func TestOneFullDiskBlocksPublishersUntilConsumersHaveDrained(t *testing.T) {
 
 func TestAClientThatDiesWhileBlockedIsNoticed(t *testing.T) {
 	node := start(t, 1, "--disk-free-limit=1EB").Nodes[0]
-	awaitMetric(t, node, "warren_publishers_blocked", 1)
+	node.WaitMetric("warren_publishers_blocked", 1)
 	s := logIn(t, node)
 	s.write(method(1, &wire.QueueDeclare{Queue: "private", Exclusive: true}))
 	s.await(wire.QueueDeclareOkID)
 	s.repeat(message("private", make([]byte, 1000)))
 	s.await(wire.ConnectionBlockedID)
-	awaitMetric(t, node, "rabbitmq_queues", 1)
+	node.WaitMetric("rabbitmq_queues", 1)
 	must(t, s.Close())
-	awaitMetric(t, node, "rabbitmq_queues", 0)
+	node.WaitMetric("rabbitmq_queues", 0)
 
 	// Nor does a blocked client hold up a shutdown.
 	s = logIn(t, node)
@@ -115,4 +117,23 @@ func TestRunawayDeclaresAreStopped(t *testing.T) {
 	must(t, err)
 	c.Send("nowhere", "confirmed once the alarm has cleared")
 	c.Declare("new", nil)
+}
+
+func TestAConnectionIsPaidForUntilItsCloseIsApplied(t *testing.T) {
+	needsUnix(t)
+	cluster := start(t, 3)
+	node := cluster.Nodes[0]
+	s := logIn(t, node)
+	for _, n := range cluster.Nodes[1:] {
+		n.Freeze()
+	}
+	must(t, s.Conn.(*net.TCPConn).CloseWrite())
+	_, _ = io.Copy(io.Discard, s) // Until the node has given up waiting, and has hung up.
+	if metric(t, node, inFlight("sockets")) == 0 {
+		contains(t, node.Output(), "closing all clients") // Only the end of its epoch may have freed it.
+	}
+	for _, n := range cluster.Nodes[1:] {
+		n.Thaw()
+	}
+	node.WaitMetric(inFlight("sockets"), 0)
 }

@@ -32,7 +32,7 @@ func startWithBacklog(t *testing.T) *harness.Cluster {
 	c.Declare("backlog", nil)
 	c.Send("backlog", backlog...)
 	for _, n := range cluster.Nodes {
-		awaitMetric(t, n, "rabbitmq_queue_messages_ready", float64(len(backlog)))
+		n.WaitMetric("rabbitmq_queue_messages_ready", float64(len(backlog)))
 		awaitSnapshot(t, n)
 	}
 	return cluster

@@ -40,7 +40,7 @@ func startComparing(t *testing.T, size int) (*harness.Cluster, *traffic.Client) 
 	c := connect(t, cluster.Nodes[0])
 	c.Declare("kept", nil)
 	c.Send("kept", "first", "second")
-	api(t, cluster.Nodes[0], "POST", "/api/bindings/%2F/e/amq.direct/q/kept", `{"routing_key": "key"}`)
+	cluster.Nodes[0].Call("POST", "/api/bindings/%2F/e/amq.direct/q/kept", `{"routing_key": "key"}`)
 	return cluster, c
 }
 
@@ -48,7 +48,7 @@ func sabotageFile(n *harness.Node) string { return n.DataDir + ".sabotage" }
 
 // corrupt takes effect at the next comparison, which any request brings about.
 func corrupt(t *testing.T, node *harness.Node, way string) {
-	api(t, node, "GET", "/api/overview", "") // It waits until the node has what is to be corrupted.
+	node.Call("GET", "/api/overview", "") // It waits until the node has what is to be corrupted.
 	must(t, os.WriteFile(sabotageFile(node), []byte(way), 0o600))
 	_, _, _ = node.Request("GET", "/api/overview", "") // The node may stop before it answers.
 }
@@ -58,7 +58,7 @@ func awaitComparisons(t *testing.T, node *harness.Node) {
 	t.Helper()
 	goal := metric(t, node, comparedMetric) + 30
 	harness.Eventually(t, "comparisons on "+node.Name, func() error {
-		api(t, node, "GET", "/api/overview", "")
+		node.Call("GET", "/api/overview", "")
 		return differs(min(metric(t, node, comparedMetric), goal), goal)
 	})
 }
@@ -89,7 +89,7 @@ func TestAnOutvotedNodeStopsUntilItIsRebuilt(t *testing.T) {
 			victim.Restart()
 			awaitComparisons(t, victim)
 			for _, n := range cluster.Nodes {
-				awaitMetric(t, n, differingMetric, 0)
+				n.WaitMetric(differingMetric, 0)
 			}
 			connect(t, victim).Holds("kept", "first", "second")
 		})
@@ -99,7 +99,7 @@ func TestAnOutvotedNodeStopsUntilItIsRebuilt(t *testing.T) {
 // awaitAlert also shows that the node outlives the finding.
 func awaitAlert(t *testing.T, node *harness.Node, differing float64) {
 	t.Helper()
-	awaitMetric(t, node, differingMetric, differing)
+	node.WaitMetric(differingMetric, differing)
 	awaitComparisons(t, node)
 	node.WaitLogged("a member's state differs")
 	code, _, err := node.Request("GET", agreementCheck, "")
@@ -130,7 +130,7 @@ func TestThreeDigestsStopNobody(t *testing.T) {
 	cluster.Nodes[2].Kill()
 	cluster.Leader()
 	corrupt(t, cluster.Nodes[0], "counter")
-	awaitMetric(t, cluster.Nodes[0], differingMetric, 1)
+	cluster.Nodes[0].WaitMetric(differingMetric, 1)
 	corrupt(t, cluster.Nodes[1], "another counter")
 	awaitComparisons(t, cluster.Nodes[1])
 	cluster.Start()
@@ -145,11 +145,11 @@ func TestTwoNodesThatDifferStopNeitherAndCanAgreeAgain(t *testing.T) {
 	for _, n := range cluster.Nodes {
 		awaitAlert(t, n, 1)
 	}
-	api(t, cluster.Nodes[0], "DELETE", "/api/queues/%2F/kept", "")
+	cluster.Nodes[0].Call("DELETE", "/api/queues/%2F/kept", "")
 	for _, n := range cluster.Nodes {
-		awaitMetric(t, n, differingMetric, 0)
+		n.WaitMetric(differingMetric, 0)
 		n.WaitLogged("agrees with this node's again")
-		api(t, n, "GET", agreementCheck, "")
+		n.Call("GET", agreementCheck, "")
 	}
 }
 

@@ -41,7 +41,7 @@ func TestAStalledSenderHoldsUpNoSmallMessageAndGivesWayToALargeOne(t *testing.T)
 	waiting.write(large)
 	waiting.sync()
 	stalled.closedWith("too slow in sending")
-	awaitMetric(t, node, inFlight("large_messages"), 0)
+	node.WaitMetric(inFlight("large_messages"), 0)
 }
 
 func TestInterleavedMessagesThatExceedTheRoomAllArrive(t *testing.T) {
@@ -56,7 +56,7 @@ func TestInterleavedMessagesThatExceedTheRoomAllArrive(t *testing.T) {
 	s.write(method(2, &wire.ChannelOpen{}), first[:begun], second[:begun], first[begun:], second[begun:])
 	s.sync()
 	c.Holds("q", string(body), string(body))
-	awaitMetric(t, node, inFlight("large_messages"), 0)
+	node.WaitMetric(inFlight("large_messages"), 0)
 }
 
 func TestClientsThatNeverReadAreClosedOnceTheyHoldTooMuch(t *testing.T) {
@@ -96,8 +96,8 @@ func TestAnImportThatCannotFitIsRefused(t *testing.T) {
 	node := smallNode(t)
 	status, reply, err := node.Request("POST", "/api/definitions", queueDefinitions(25_000))
 	contains(t, fmt.Sprint(status, string(reply), err), "413", "--memory-limit", "in parts")
-	awaitMetric(t, node, inFlight("http_requests"), 0)
-	api(t, node, "POST", "/api/definitions", queueDefinitions(100))
+	node.WaitMetric(inFlight("http_requests"), 0)
+	node.Call("POST", "/api/definitions", queueDefinitions(100))
 }
 
 func TestDefinitionsThatCannotFitStopANodeFromStarting(t *testing.T) {
@@ -127,7 +127,7 @@ func TestAPeekStreamsMoreThanThereIsRoomForAndAGetReturnsFewer(t *testing.T) {
 	want := append(slices.Repeat([]shownMessage{{text, "string"}}, 9), shownMessage{base64.StdEncoding.EncodeToString([]byte(text + "\xff")), "base64"})
 	must(t, differs(slices.Equal(peeked, want), true))
 
-	must(t, json.Unmarshal([]byte(api(t, node, "POST", "/api/queues/%2F/q/get", `{"count":10,"ackmode":"ack_requeue_false","encoding":"auto"}`)), &got))
+	must(t, json.Unmarshal([]byte(node.Call("POST", "/api/queues/%2F/q/get", `{"count":10,"ackmode":"ack_requeue_false","encoding":"auto"}`)), &got))
 	if len(got) == 0 || len(got) == 10 || got[0] != want[0] {
 		t.Fatalf("got %d messages, or a wrong one", len(got))
 	}
@@ -141,7 +141,7 @@ func TestAStalledUploadGivesWayToAnotherRequest(t *testing.T) {
 		base64.StdEncoding.EncodeToString([]byte("guest:guest")), 3<<20)
 	must(t, err)
 	awaitInFlight(t, node, "http_requests")
-	api(t, node, "POST", "/api/definitions", strings.Repeat(" ", 2<<20)+queueDefinitions(1))
+	node.Call("POST", "/api/definitions", strings.Repeat(" ", 2<<20)+queueDefinitions(1))
 	hungUp(t, stalled)
 }
 

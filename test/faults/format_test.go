@@ -41,7 +41,7 @@ func TestRollingUpgrade(t *testing.T) {
 	last.Args = nil
 	last.Restart()
 	for _, node := range cluster.Nodes {
-		awaitMetric(t, node, formatMetric, 2)
+		node.WaitMetric(formatMetric, 2)
 	}
 	stream.Flows()
 	stream.Finish()
@@ -78,14 +78,14 @@ func TestOneFounderHoldsTheFormatUntilItIsRemoved(t *testing.T) {
 		`warren_member_format_allowed{member="n2"}`: 2, `warren_member_holds_format_back{member="n2"}`: 0,
 		`warren_member_format_allowed{member="n3"}`: 1, `warren_member_holds_format_back{member="n3"}`: 1,
 	} {
-		awaitMetric(t, first, sample, want)
+		first.WaitMetric(sample, want)
 	}
 	holder.Kill()
-	awaitMetric(t, first, `warren_member_format_allowed{member="n3"}`, 0)
+	first.WaitMetric(`warren_member_format_allowed{member="n3"}`, 0)
 	must(t, differs(metric(t, first, formatMetric), 1))
 
 	warren(t, "cluster", "remove", holder.Name, "--url", "http://guest:guest@"+first.HTTPAddr)
-	awaitMetric(t, first, formatMetric, 2)
+	first.WaitMetric(formatMetric, 2)
 	must(t, differs(strings.Contains(status(t, first), "held back"), false))
 }
 
@@ -102,9 +102,9 @@ func TestAnEpochAloneDoesNotRaiseTheFormat(t *testing.T) {
 	must(t, differs(holder.Terminate(), 0))
 	holder.Args = nil
 	holder.Restart()
-	awaitMetric(t, holder, `warren_member_format_allowed{member="`+gone.Name+`"}`, 0)
+	holder.WaitMetric(`warren_member_format_allowed{member="`+gone.Name+`"}`, 0)
 	must(t, differs(metric(t, holder, formatMetric), 1))
 
 	gone.Thaw()
-	awaitMetric(t, holder, formatMetric, 2)
+	holder.WaitMetric(formatMetric, 2)
 }

@@ -74,8 +74,8 @@ func TestLargeInFlightPeeksAndGets(t *testing.T) {
 	if size := getAtOnce(t, node, 10, "/api/queues/%2F/q/messages"); size < 10*100*mib {
 		t.Errorf("the peeks gave only %d bytes", size)
 	}
-	api(t, node, "POST", "/api/queues/%2F/q/get", `{"count":100,"ackmode":"ack_requeue_true","encoding":"base64"}`)
-	api(t, node, "POST", "/api/exchanges/%2F/amq.default/publish",
+	node.Call("POST", "/api/queues/%2F/q/get", `{"count":100,"ackmode":"ack_requeue_true","encoding":"base64"}`)
+	node.Call("POST", "/api/exchanges/%2F/amq.default/publish",
 		`{"routing_key":"q","payload_encoding":"base64","payload":"`+strings.Repeat("AAAA", 5*mib)+`"}`)
 }
 
@@ -121,8 +121,8 @@ func TestLargeInFlightImportsAndListings(t *testing.T) {
 			contains(t, fmt.Sprint(status, string(reply)), "413", "--memory-limit")
 		}
 	}
-	api(t, node, "POST", "/api/definitions", queueDefinitions(queues))
-	awaitMetric(t, node, "rabbitmq_queues", queues)
+	node.Call("POST", "/api/definitions", queueDefinitions(queues))
+	node.WaitMetric("rabbitmq_queues", queues)
 	getAtOnce(t, node, 10, "/api/queues", "/api/queues?sort=name", "/api/bindings", "/api/definitions", "/metrics/per-object")
 }
 

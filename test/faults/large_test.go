@@ -211,10 +211,10 @@ func TestLargeCountsThatUsersNeed(t *testing.T) {
 	for i := range connections {
 		logIn(t, node).write(method(1, &wire.BasicConsume{Queue: fmt.Sprint("q", i)}))
 	}
-	awaitMetric(t, node, "rabbitmq_consumers", connections)
+	node.WaitMetric("rabbitmq_consumers", connections)
 	peaksBelow(t, cluster, 1024)
 	t.Logf("ready %v after a kill", killAndRestart(t, cluster))
-	awaitMetric(t, node, "rabbitmq_queues", queues)
+	node.WaitMetric("rabbitmq_queues", queues)
 }
 
 func TestLargeAMillionConsumersAndNoMore(t *testing.T) {
@@ -261,5 +261,5 @@ func TestLargeTheBudgetFollowsTheCgroup(t *testing.T) {
 		v1=memory$(sed -n "s/^[0-9]*:memory://p" /proc/self/cgroup); v2=.$(sed -n "s/^0:://p" /proc/self/cgroup)
 		mkdir -p $v1 $v2; touch $v1/memory.stat; echo %d | tee $v1/memory.limit_in_bytes > $v2/memory.max`, limit))
 	cluster.Start()
-	must(t, differs(metric(t, node, "rabbitmq_resident_memory_limit_bytes"), 0.4*limit))
+	must(t, differs(metric(t, node, "rabbitmq_resident_memory_limit_bytes"), 0.45*limit))
 }

@@ -64,13 +64,9 @@ func within(t *testing.T, limit time.Duration, what string, done func() bool) ti
 // memory reads a line of the kernel's account: VmRSS is now, and VmHWM is the peak.
 func memory(t *testing.T, node *harness.Node, line string) (mebibytes int) {
 	t.Helper()
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", node.PID()))
+	size, err := node.Memory(line)
 	must(t, err)
-	_, rest, _ := strings.Cut(string(status), line+":")
-	var kibibytes int
-	_, err = fmt.Sscan(rest, &kibibytes)
-	must(t, err)
-	return kibibytes >> 10
+	return int(size / mib)
 }
 
 func peaksBelow(t *testing.T, cluster *harness.Cluster, mebibytes int) {

@@ -6,10 +6,7 @@ package faults_test
 import (
 	"flag"
 	"fmt"
-	"net/http"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -57,16 +54,6 @@ func contains(t *testing.T, text string, parts ...string) {
 	}
 }
 
-// api makes a request that must succeed.
-func api(t *testing.T, node *harness.Node, method, path, body string) string {
-	t.Helper()
-	status, reply, err := node.Request(method, path, body)
-	if err != nil || status >= http.StatusMultipleChoices {
-		t.Fatalf("%s %s on %s: %d %s %v", method, path, node.Name, status, reply, err)
-	}
-	return string(reply)
-}
-
 // warren runs a command that must succeed.
 func warren(t *testing.T, args ...string) {
 	t.Helper()
@@ -75,23 +62,11 @@ func warren(t *testing.T, args ...string) {
 	}
 }
 
-// metric reads a sample that has no labels.
 func metric(t *testing.T, node *harness.Node, name string) float64 {
 	t.Helper()
-	sample := regexp.MustCompile(`(?m)^` + name + ` (\S+)$`).FindStringSubmatch(api(t, node, "GET", "/metrics", ""))
-	if sample == nil {
-		t.Fatalf("%s has no metric %s", node.Name, name)
-	}
-	value, err := strconv.ParseFloat(sample[1], 64)
+	value, err := node.Metric(name)
 	must(t, err)
 	return value
-}
-
-func awaitMetric(t *testing.T, node *harness.Node, name string, want float64) {
-	t.Helper()
-	harness.Eventually(t, fmt.Sprintf("%s to be %v on %s", name, want, node.Name), func() error {
-		return differs(metric(t, node, name), want)
-	})
 }
 
 func term(t *testing.T, node *harness.Node) float64 { return metric(t, node, "warren_elections_total") }

@@ -115,8 +115,8 @@ func TestANodeRunsAndStartsOnAFullDiskAndFreesIt(t *testing.T) {
 		disk.fill(t)
 		node.Restart()
 	}
-	awaitMetric(t, node, "warren_publishers_blocked", 1)
-	awaitMetric(t, node, "rabbitmq_queues", 102)
+	node.WaitMetric("warren_publishers_blocked", 1)
+	node.WaitMetric("rabbitmq_queues", 102)
 
 	disk.fill(t)
 	drain(t, node, "drained", 20, megabyte)

@@ -44,10 +44,10 @@ func storedMessage(body string) amqp.Publishing {
 }
 
 func storePart(t *testing.T, node *harness.Node, part string) {
-	api(t, node, "PUT", "/api/users/"+part, `{"password": "stored password", "tags": "monitoring"}`)
-	api(t, node, "PUT", "/api/vhosts/"+part, `{}`)
-	api(t, node, "PUT", "/api/permissions/"+part+"/"+part, `{"configure": "^own", "write": "", "read": ""}`)
-	api(t, node, "PUT", "/api/policies/%2F/"+part,
+	node.Call("PUT", "/api/users/"+part, `{"password": "stored password", "tags": "monitoring"}`)
+	node.Call("PUT", "/api/vhosts/"+part, `{}`)
+	node.Call("PUT", "/api/permissions/"+part+"/"+part, `{"configure": "^own", "write": "", "read": ""}`)
+	node.Call("PUT", "/api/policies/%2F/"+part,
 		`{"pattern": "^`+part+`$", "apply-to": "queues", "definition": {"dead-letter-exchange": "", "dead-letter-routing-key": "`+part+`.dead"}}`)
 	c := connect(t, node)
 	c.Declare(part, amqp.Table{"x-queue-type": "quorum"})
@@ -70,8 +70,8 @@ func storePart(t *testing.T, node *harness.Node, part string) {
 }
 
 func checkPart(t *testing.T, node *harness.Node, part string) {
-	contains(t, api(t, node, "GET", "/api/users/"+part, ""), "monitoring")
-	contains(t, api(t, node, "GET", "/api/permissions/"+part+"/"+part, ""), "^own")
+	contains(t, node.Call("GET", "/api/users/"+part, ""), "monitoring")
+	contains(t, node.Call("GET", "/api/permissions/"+part+"/"+part, ""), "^own")
 	conn, err := amqp.Dial("amqp://" + part + ":stored%20password@" + node.AMQPAddr + "/" + part)
 	must(t, err)
 	must(t, conn.Close())

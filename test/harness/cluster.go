@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 )
 
 // Config describes a cluster. The zero value is one node that runs alone.
@@ -16,6 +17,10 @@ type Config struct {
 	Env  []string // More variables for every node, as NAME=value.
 
 	Binary string // In place of the usual build.
+
+	// MemoryCap is each node's --memory-limit, in bytes. One whose resident size passes it is
+	// killed, and fails the test. It needs Linux, and makes LeanBinary the usual build.
+	MemoryCap int64
 }
 
 // Cluster is a set of nodes on loopback, named n1, n2 and so on. Methods that start or
@@ -28,6 +33,7 @@ type Cluster struct {
 	t      T
 	config Config
 	dir    string
+	peak   atomic.Int64
 }
 
 // Start starts a cluster and waits until every node is ready.
@@ -42,8 +48,12 @@ func Start(t T, config Config) *Cluster {
 func New(t T, config Config) *Cluster {
 	t.Helper()
 	config.Size = max(config.Size, 1)
+	usual := Binary
+	if config.MemoryCap > 0 {
+		usual, config.Args = LeanBinary, append([]string{fmt.Sprint("--memory-limit=", config.MemoryCap)}, config.Args...)
+	}
 	if config.Binary == "" {
-		config.Binary = Binary(t)
+		config.Binary = usual(t)
 	}
 	c := &Cluster{t: t, config: config, dir: TempDir(t)}
 	if config.Size > 1 {

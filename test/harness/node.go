@@ -64,6 +64,9 @@ func (n *Node) Start() {
 		t.Fatalf("%s is running already", n.Name)
 	}
 	n.Process = Spawn(t, n.Command())
+	if n.cluster.config.MemoryCap > 0 {
+		n.cluster.enforceCap(n.Name, n.Process)
+	}
 }
 
 // Restart kills the node if it is running, starts it, and waits until it is ready.
