@@ -94,9 +94,13 @@ chaos:
 		-sabotage -seed $(SEED) -faults $(FAULTS) -nodes $(NODES)
 
 # Gigabytes, millions of messages and ten minutes of full load. Linux only; see docs/limits.md.
+# The greedy clients get RUNS seeds from SEED on, each for DURATION.
 .PHONY: test-large
+RUNS ?= 5
+DURATION ?= 1m
 test-large:
 	go test -tags large -count=1 -timeout 1h -v -run TestLarge $(TESTFLAGS) ./test/faults
+	WARREN_TEST_PATIENCE=3m go test -count=1 -timeout 0 -v ./test/greedy -seed $(SEED) -runs $(RUNS) -duration $(DURATION)
 
 # This tree against a build of the first release, which it takes from the git history.
 .PHONY: test-upgrade
