@@ -36,7 +36,7 @@ func TestABlockedConnectionIsShownToItsOwnTenant(t *testing.T) {
 	reason := "vhost '" + w.name + "' has reached its limit max-messages"
 	v.await("/", "1 connection blocked").want(http.StatusOK, reason, "Some publishers are blocked").wantNo("All publishers are blocked:")
 	var pages int
-	for _, link := range v.get("/connections").want(http.StatusOK, ">Blocked<").links() {
+	for _, link := range v.get("/connections").want(http.StatusOK, ">blocked<").links() {
 		if strings.HasPrefix(link, "/connection?") {
 			v.get(link).want(http.StatusOK, "Its publishes wait")
 			pages++
