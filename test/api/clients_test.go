@@ -45,6 +45,22 @@ func TestConnectionsChannelsAndConsumers(t *testing.T) {
 	c.await("GET queues/$v", 200, `[{"name":"q","messages_ready":3,"consumers":0}]`)
 }
 
+func TestAUsersConnectionsAreAllClosedWhenTheyTakeSeveralRequests(t *testing.T) {
+	warrenOnly(t)
+	c := start(t)
+	owner := c.addUser("many", "management", ".*")
+	var closed []<-chan *amqp.Error
+	for range 1001 {
+		conn, err := owner.tryDial()
+		c.check(err)
+		closed = append(closed, closing(conn))
+	}
+	c.want("DELETE connections/username/$v-many", "", 204, "")
+	for _, one := range closed {
+		c.wantClosed(one, 320, "")
+	}
+}
+
 func TestUsersSeeAndCloseOnlyTheirOwnConnections(t *testing.T) {
 	c := start(t)
 	owner, other, monitor := c.addUser("owner", "management", ".*"), c.addUser("other", "management", ".*"), c.addUser("monitor", "monitoring")
