@@ -1,7 +1,9 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"runtime"
 	"slices"
@@ -51,6 +53,21 @@ func (g *Group) Disk() DiskHealth {
 	}
 	health.Stuck, health.Scrubbed = g.store.Condition().Stuck > 0, g.store.Scrubbed()
 	return health
+}
+
+// UnlessStalled runs work to its end. Once the group has stopped on a disk that hangs, it waits
+// only for grace, since work may be waiting for that disk.
+func (g *Group) UnlessStalled(grace time.Duration, work func() error) error {
+	patience, giveUp := context.WithCancelCause(context.Background())
+	defer giveUp(nil)
+	defer context.AfterFunc(g.ctx, func() {
+		if cause := context.Cause(g.ctx); errors.Is(cause, storage.ErrStalled) {
+			pause(patience, grace, nil)
+			giveUp(cause)
+		}
+	})()
+	err := within(patience, work)
+	return cmp.Or(context.Cause(patience), err)
 }
 
 // ward is what a node knows of sick disks.
@@ -114,7 +131,7 @@ func (e *examiner) step() bool {
 	if !wasSick {
 		e.logger.Warn("this node's disk is sick, so it is not ready", "reason", e.symptom, "others_are_quicker", outpaced)
 	}
-	e.ward.verdict.Store(&DiskHealth{Sickness: e.symptom, Forsaken: outpaced && condition.Stuck >= hungAfter})
+	e.ward.verdict.Store(&DiskHealth{Sickness: e.symptom, Forsaken: outpaced && condition.Stuck >= hungAfter && !condition.Background})
 	if e.transport.Barred() && time.Since(e.leaderContact()) > neededAfter {
 		e.needed = time.Now()
 	}

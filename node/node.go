@@ -89,6 +89,9 @@ func Run(ctx context.Context, config Config) (err error) {
 	return n.run(ctx)
 }
 
+// stalledGrace is long enough to close the clients of a node whose disk hangs.
+const stalledGrace = 5 * time.Second
+
 var errStopRequested = errors.New("stop requested")
 
 func (n *node) run(stop context.Context) error {
@@ -110,7 +113,7 @@ func (n *node) run(stop context.Context) error {
 			return nil
 		}
 	})
-	if err := tasks.Wait(); !errors.Is(err, errStopRequested) {
+	if err := n.replica.Group().UnlessStalled(stalledGrace, tasks.Wait); !errors.Is(err, errStopRequested) {
 		return err
 	}
 	n.config.Logger.Info("stopped")

@@ -15,9 +15,9 @@ const (
 	// watchTick is the unit in which operations age. Counting ticks instead of time keeps a
 	// process that was frozen, or starved of the processor, from blaming its disk.
 	watchTick = 100 * time.Millisecond
-	// stuckAfter is how long an operation takes before it is stuck, and bulkStuckAfter the same
+	// stuckAfter is how long an operation takes before it is stuck, and backgroundStuckAfter the same
 	// for one that nobody waits for.
-	stuckAfter, bulkStuckAfter = time.Second, 5 * time.Second
+	stuckAfter, backgroundStuckAfter = time.Second, 5 * time.Second
 
 	// SlowSync is the least that a slow sync takes.
 	SlowSync = 100 * time.Millisecond
@@ -28,9 +28,10 @@ const (
 
 // Condition is how a disk is doing. The zero value is that of a sound one.
 type Condition struct {
-	Stuck     time.Duration // The age of the oldest operation that is stuck.
-	Operation string        // Which one that is.
-	Slow      time.Duration // What a sync of the log takes, while that is slow.
+	Stuck      time.Duration // The age of the oldest operation that is stuck, those in the background last.
+	Background bool          // No client waits for it.
+	Operation  string        // Which one that is.
+	Slow       time.Duration // What a sync of the log takes, while that is slow.
 }
 
 // Condition does not touch the disk.
@@ -64,12 +65,13 @@ type operation struct {
 	age    time.Duration
 }
 
-func (o operation) stuck() bool {
+func (o operation) background() bool {
 	bulky := o.file == reserveName || o.file == scrubName || strings.HasSuffix(o.file, packSuffix) || strings.HasSuffix(o.file, snapshotSuffix)
-	if o.kind == disk.Scan || o.kind == disk.Release || bulky && o.kind != disk.Read {
-		return o.age >= bulkStuckAfter
-	}
-	return o.age >= stuckAfter
+	return o.kind == disk.Scan || o.kind == disk.Release || bulky && o.kind != disk.Read
+}
+
+func (o operation) stuck() bool {
+	return o.age >= stuckAfter && (o.age >= backgroundStuckAfter || !o.background())
 }
 
 func (o operation) String() string {
@@ -143,8 +145,10 @@ func (w *watch) condition(now time.Time) Condition {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	c := Condition{Slow: w.drag.slow(now)}
-	if at := slices.IndexFunc(w.pending, operation.stuck); at >= 0 {
-		c.Stuck, c.Operation = w.pending[at].age, w.pending[at].String()
+	for _, o := range w.pending {
+		if o.stuck() && (c.Stuck == 0 || c.Background && !o.background()) {
+			c.Stuck, c.Background, c.Operation = o.age, o.background(), o.String()
+		}
 	}
 	return c
 }

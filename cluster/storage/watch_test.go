@@ -18,8 +18,8 @@ func TestAnOperationThatHangsIsNotHiddenByOthers(t *testing.T) {
 		{disk.Sync, "0000000001.log", stuckAfter},
 		{disk.Write, votesName, stuckAfter},
 		{disk.Read, "0000000002.pack", stuckAfter},
-		{disk.Sync, "0000000003.snap", bulkStuckAfter},
-		{disk.Scan, "0000000001.log", bulkStuckAfter},
+		{disk.Sync, "0000000003.snap", backgroundStuckAfter},
+		{disk.Scan, "0000000001.log", backgroundStuckAfter},
 	} {
 		s, err := openBare(disktest.New(), 1<<20)
 		must(t, err)

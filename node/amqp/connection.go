@@ -196,6 +196,8 @@ func (c *connection) whyNotReleased() error {
 
 // sayFarewell is the one place where the reason for closing becomes a frame.
 func (c *connection) sayFarewell(reason error) {
+	// No deadline on the socket ends a writer that waits for the disk.
+	defer time.AfterFunc(farewellTimeout, func() { c.socket.Close() }).Stop()
 	defer c.writer.stop()
 	if errors.Is(reason, errClosedByClient) && c.root != nil {
 		reason = cmp.Or(c.whyNotReleased(), reason) // A close-ok claims that the last acks and publishes took effect.

@@ -86,6 +86,19 @@ func (r *Replica) keepEpoch(ctx context.Context) error {
 			return ctx.Err()
 		}
 		r.config.Logger.Warn("closing all clients", "reason", context.Cause(session.ctx))
+		r.standAside(ctx, session.epoch)
+	}
+}
+
+// standAside waits while the disk hangs, and has the epoch ended meanwhile. The leader may still
+// hear from this node, and would leave its consumers their messages.
+func (r *Replica) standAside(ctx context.Context, epoch command.Epoch) {
+	for ctx.Err() == nil && r.group.Disk().Forsaken {
+		r.endEpoch(epoch)
+		select {
+		case <-time.After(time.Second):
+		case <-ctx.Done():
+		}
 	}
 }
 
@@ -103,7 +116,6 @@ func (r *Replica) attend(ctx context.Context, s *Session) {
 				s.end(errNoLeader)
 			} else if r.group.Disk().Forsaken {
 				s.end(errDiskHangs)
-				r.endEpoch(s.epoch) // The leader still hears from this node, and would leave its consumers their messages.
 			}
 		case <-ctx.Done():
 			s.end(errStopped)

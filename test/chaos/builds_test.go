@@ -12,7 +12,7 @@ import (
 //go:embed testdata/miniature.go
 var miniatureSource string
 
-// miniature is in every build that a run uses. It changes sizes and routes, and no logic.
+// miniature is in every build that a run uses. It changes sizes, routes and the disk, and no logic.
 var miniature = []harness.Patch{
 	{File: "cluster/miniature.go", New: miniatureSource},
 	{File: "cluster/group.go", Old: "g := newGroup(cfg, tuning)", New: "miniature(&tuning, &options); g := newGroup(cfg, tuning)"},

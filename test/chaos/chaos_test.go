@@ -27,7 +27,7 @@ var (
 const shownViolations = 20
 
 func TestShort(t *testing.T) {
-	plan := script(kill, partition, wipe, freeze, terminate, damage, killAll, resize, resize)
+	plan := script(kill, partition, wipe, freeze, terminate, damage, killAll, hungDisk, failedSync, resize, resize)
 	if seen := keepsPromise(t, 3, plan); seen.counts["snapshots installed"] == 0 {
 		t.Error("no node caught up by a snapshot")
 	}

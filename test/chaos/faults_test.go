@@ -7,6 +7,7 @@ import (
 	"strings"
 	"syscall"
 
+	"warren/cluster/storage/disk/disktest"
 	"warren/test/chaos/network"
 	"warren/test/harness"
 )
@@ -31,9 +32,13 @@ var (
 	wipe         = &kind{"wipe", false, (*run).wipe}
 	damage       = &kind{"damage", false, (*run).damage}
 	resize       = &kind{"resize", false, (*run).resize}
+	hungDisk     = ailing("hung-disk", disktest.HungSyncs, disktest.HungSyncs, disktest.HungWrites, disktest.HungReads)
+	slowDisk     = ailing("slow-disk", disktest.SlowSyncs)
+	failedSync   = failing("failed-sync", disktest.FailedSyncs, "input/output error")
+	fullDisk     = failing("full-disk", disktest.Full, "no space left on device")
 
 	// passing faults destroy no data, so they may strike on top of any other.
-	passing = []*kind{kill, killMinority, killAll, terminate, freeze, partition, oneWay, bridge, sever}
+	passing = []*kind{kill, killMinority, killAll, terminate, freeze, partition, oneWay, bridge, sever, hungDisk, slowDisk, failedSync, fullDisk}
 	kinds   = append([]*kind{wipe, damage, resize, wipe, damage, resize}, passing...)
 )
 

@@ -33,8 +33,8 @@ type run struct {
 
 type node struct {
 	*harness.Node
-	index         int
-	spare, frozen bool
+	index                 int
+	spare, frozen, ailing bool
 	// ending is set while the node may exit by itself. It completes the fault that causes that.
 	ending func()
 }
@@ -54,6 +54,7 @@ func startRun(t *testing.T, binary string, size int) *run {
 	r := &run{t: t, struck: map[string]int{}, census: newCensus()}
 	var hosts []network.Host
 	for i, n := range cluster.Nodes {
+		n.Env = append(n.Env, "CHAOS_DIR="+n.DataDir)
 		r.nodes = append(r.nodes, &node{Node: n, index: i, spare: i == size})
 		hosts = append(hosts, divert(t, n, cluster.Nodes))
 	}
@@ -135,7 +136,7 @@ func now() string { return time.Now().Format("15:04:05.000") }
 // targets returns the nodes that a fault may strike, in random order, and half of the time
 // with the leader first.
 func (r *run) targets() []*node {
-	nodes := slices.DeleteFunc(r.members(), func(n *node) bool { return !n.Running() || n.frozen || n.ending != nil })
+	nodes := slices.DeleteFunc(r.members(), func(n *node) bool { return !n.Running() || n.frozen || n.ailing || n.ending != nil })
 	r.random.Shuffle(len(nodes), func(i, j int) { nodes[i], nodes[j] = nodes[j], nodes[i] })
 	if i := slices.Index(nodes, r.leader); r.random.IntN(2) == 0 && i > 0 {
 		nodes[0], nodes[i] = nodes[i], nodes[0]
@@ -146,6 +147,7 @@ func (r *run) targets() []*node {
 // restore ends all passing faults.
 func (r *run) restore() {
 	r.network.Heal()
+	r.cureDisks()
 	for _, n := range r.members() {
 		if n.frozen {
 			n.Thaw()
