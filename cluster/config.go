@@ -76,7 +76,7 @@ type tuning struct {
 	socketBytes, windowBytes  int // See mesh.Config.
 
 	compactEvery time.Duration
-	// convalescence is how long a disk counts as sick after its last symptom.
+	// convalescence is how long a disk counts as sick after it was last outpaced.
 	convalescence time.Duration
 	// idleAppend is how often an idle leader sends an empty append. Commit notices
 	// do that job, which leaves it only to find followers that have restarted.

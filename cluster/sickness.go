@@ -38,8 +38,8 @@ const (
 type DiskHealth struct {
 	// Sickness says why the node should get no clients. It is empty while the disk is well.
 	Sickness string
-	// Stuck means that an operation hangs at this moment, and with it perhaps the Machine.
-	Stuck bool
+	// ReadHangs means that a read is stuck at this moment, and with it perhaps the Machine.
+	ReadHangs bool
 	// Forsaken means that the disk has hung for seconds, and the cluster goes on without the node.
 	Forsaken bool
 	Scrubbed time.Time // When all sealed files had last been checked, or zero.
@@ -51,7 +51,7 @@ func (g *Group) Disk() DiskHealth {
 	if verdict := g.ward.verdict.Load(); verdict != nil {
 		health = *verdict
 	}
-	health.Stuck, health.Scrubbed = g.store.Condition().Stuck > 0, g.store.Scrubbed()
+	health.ReadHangs, health.Scrubbed = g.store.Condition().ReadHangs, g.store.Scrubbed()
 	return health
 }
 
@@ -86,7 +86,7 @@ func (w *ward) holds(id string) bool {
 type examiner struct {
 	*Group
 	symptom   string    // The last that made the disk sick.
-	sickUntil time.Time // Unless there is another.
+	sickUntil time.Time // Unless it is outpaced again.
 	needed    time.Time // When the others last failed to elect a leader without this node.
 }
 
@@ -121,17 +121,20 @@ func (e *examiner) step() bool {
 	condition := e.store.Condition()
 	still, symptom := symptomOf(condition, probed)
 	outpaced := quick && still > delay/2 && still > farQuicker*schedulingDelay()
-	if outpaced || condition.Stuck >= hungAfter {
+	hung := condition.Stuck >= hungAfter
+	switch {
+	case outpaced:
 		e.symptom, e.sickUntil = symptom, time.Now().Add(e.tuning.convalescence)
-	}
-	if time.Now().After(e.sickUntil) {
+	case hung: // Perhaps they all are, and then none should stay away for longer than it must.
+		e.symptom = symptom
+	case time.Now().After(e.sickUntil):
 		e.discharge()
 		return still > 0
 	}
 	if !wasSick {
 		e.logger.Warn("this node's disk is sick, so it is not ready", "reason", e.symptom, "others_are_quicker", outpaced)
 	}
-	e.ward.verdict.Store(&DiskHealth{Sickness: e.symptom, Forsaken: outpaced && condition.Stuck >= hungAfter && !condition.Background})
+	e.ward.verdict.Store(&DiskHealth{Sickness: e.symptom, Forsaken: outpaced && hung && !condition.Background})
 	if e.transport.Barred() && time.Since(e.leaderContact()) > neededAfter {
 		e.needed = time.Now()
 	}
@@ -236,8 +239,7 @@ func (s diskServer) Compare(ctx context.Context, query *clusterpb.DiskQuery) (*c
 	if query.Sick {
 		g.ward.peers.Store(mesh.Caller(ctx), time.Now())
 	}
-	disk := g.Disk()
-	sound := disk.Sickness == "" && !disk.Stuck
+	sound := g.ward.verdict.Load() == nil && g.store.Condition().Stuck == 0
 	quick := sound && g.store.WorstSync() < limit && g.probe(ctx, limit) < limit
 	return &clusterpb.DiskAnswer{Quick: quick, Sound: sound}, nil
 }

@@ -31,6 +31,7 @@ type Condition struct {
 	Stuck      time.Duration // The age of the oldest operation that is stuck, those in the background last.
 	Background bool          // No client waits for it.
 	Operation  string        // Which one that is.
+	ReadHangs  bool          // A read is stuck, be it that operation or another.
 	Slow       time.Duration // What a sync of the log takes, while that is slow.
 }
 
@@ -149,6 +150,7 @@ func (w *watch) condition(now time.Time) Condition {
 		if o.stuck() && (c.Stuck == 0 || c.Background && !o.background()) {
 			c.Stuck, c.Background, c.Operation = o.age, o.background(), o.String()
 		}
+		c.ReadHangs = c.ReadHangs || o.kind == disk.Read && o.stuck()
 	}
 	return c
 }

@@ -52,7 +52,7 @@ func (m *Metrics) Mount(mux *http.ServeMux, service *manage.Service, r *replica.
 			sink(out).members(r.Group().Status())
 			disk := r.Group().Disk()
 			sink(out).disk(disk)
-			if !disk.Stuck { // These wait for the machine, which may be waiting for a read.
+			if !disk.ReadHangs { // These wait for the machine, which may be waiting for that read.
 				totals.Collect(out)
 				sink(out).alarms(service)
 				sink(out).format(service.Format())

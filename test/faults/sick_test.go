@@ -22,7 +22,7 @@ func startFaulty(t *testing.T, size int, env ...string) *harness.Cluster {
 
 func awaitSick(t *testing.T, node *harness.Node) {
 	t.Helper()
-	awaitMetric(t, node, "warren_disk_sick", 1)
+	node.WaitMetric("warren_disk_sick", 1)
 	node.WaitLogged("disk is sick")
 	if node.Ready() == nil {
 		t.Errorf("%s is ready", node.Name)
@@ -55,9 +55,9 @@ func TestTheOthersGoOnWithoutASickDisk(t *testing.T) {
 			awaitSick(t, victim)
 			stream.Flows()
 			stream.Finish()
-			awaitMetric(t, victim, "warren_leader", 0)
+			victim.WaitMetric("warren_leader", 0)
 			if c.fault != disktest.SlowSyncs {
-				contains(t, api(t, others[0], "GET", "/api/nodes/"+victim.Name, ""), "has hung for")
+				contains(t, others[0].Call("GET", "/api/nodes/"+victim.Name, ""), "has hung for")
 				forcedOut(t, holder)
 				heir := connect(t, others[0])
 				heir.Receive(heir.Subscribe("jobs"), "held", true)
