@@ -80,7 +80,7 @@ func charge(total, charged *int64, now int64) {
 
 // reckon must follow any change to a queue's messages or IDs. Serving a queue does it.
 func (m *Machine) reckon(q *queue) {
-	held := q.ready.Memory() + q.retrying.Memory()
+	held := q.ready.Memory(q.settings.DeadLetter.HasExchange) + q.retrying.Memory()
 	if q.deleted && q.unacked.Messages > 0 {
 		held = queueShellMemory
 	}

@@ -183,3 +183,18 @@ func TestAnImportThatDoesNotFitLeavesNothing(t *testing.T) {
 		t.Errorf("it gave %q, and the account went from %+v to %+v", got, before, s.machine().account)
 	}
 }
+
+func TestDeadLettersInARoundOfRetriesDoNotWaitForEachOther(t *testing.T) {
+	s := newScript(t, 1)
+	s.runAll(`memory 1000; a queue work x-dead-letter-exchange= x-dead-letter-routing-key=retry;
+		a queue retry x-message-ttl=10 x-dead-letter-exchange= x-dead-letter-routing-key=work;
+		b publish - work m times=30000; b abandon; wait 0; a consume work c`)
+	for _, settle := range []string{"nack", "ack"} {
+		for range 300 {
+			s.runAll("a written 9999999; a " + settle + " 0 multiple; wait 100")
+		}
+	}
+	if left := s.machine().vhosts.Get("/").held.Messages; left > 0 {
+		t.Errorf("%d messages are left", left)
+	}
+}

@@ -282,7 +282,7 @@ func (m *Machine) checkTimeout(ch *channel) {
 		return
 	}
 	if !ch.failed {
-		m.failChannel(ch, amqpwire.Errorf(amqpwire.PreconditionFailed,
+		m.interrupt(ch, amqpwire.Errorf(amqpwire.PreconditionFailed,
 			"delivery acknowledgement on channel %d timed out. Timeout value used: %d ms. "+
 				"This timeout value can be configured, see consumers doc guide to learn more", ch.number, first.allowed), 0)
 	}

@@ -67,7 +67,7 @@ func (m *Machine) batch(p command.Proposal, place Ref) {
 		return // Sent again after a doubt, or by a node that has been given up.
 	}
 	var c command.Command
-	limit := m.enqueues + batchEnqueues
+	limit, mostSteps := m.enqueues+batchEnqueues, m.mostSteps()
 	for rest := p.Commands[min(e.Partial, uint64(len(p.Commands))):]; len(rest) > 0 && m.err == nil; {
 		start := len(p.Commands) - len(rest)
 		if m.enqueues >= limit || m.effort.steps <= 0 {
@@ -80,8 +80,10 @@ func (m *Machine) batch(p command.Proposal, place Ref) {
 		}
 		m.effort.steps += commandCost
 		m.take(e, &c, place.Part(start, len(rest)-len(after)))
-		m.settle()
-		m.effort.steps = min(m.effort.steps, m.mostSteps())
+		if len(m.touched)+len(m.resumed)+m.dying.Len() > 0 {
+			m.settle()
+		}
+		m.effort.steps = min(m.effort.steps, mostSteps)
 		rest = after
 	}
 	e.Sequence, e.Partial = e.Sequence+1, 0

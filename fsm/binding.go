@@ -91,7 +91,7 @@ func (m *Machine) bind(ch *channel, spec bindingSpec) error {
 	if b.exists() {
 		return nil
 	}
-	if ch.vhost.commits > 0 {
+	if ch.vhost.commits > 0 || b.source.mayBeGoing() {
 		return errHeld
 	}
 	if err := cmp.Or(bindingLimit.check(ch.vhost.bindings), m.roomToDeclare(b.memory())); err != nil {

@@ -106,9 +106,14 @@ type holding struct {
 	bytes int64
 }
 
-func (d *demand) add(v *vhost, to *targets, history *death.History) {
+// add can blame a target for what waits to leave it too.
+func (d *demand) add(v *vhost, to *targets, history *death.History, withWaitlists bool) {
 	var held int64
-	note := func(r arguments.Resource, memory, stored int64) {
+	note := func(r arguments.Resource, exchangeID uint64, memory, stored int64) {
+		if withWaitlists {
+			waiting, totals := v.waitlisted(r.Name, exchangeID)
+			memory, stored = memory+waiting, stored+totals.StoredBytes
+		}
 		if held += memory; memory > d.inMemory.bytes {
 			d.inMemory = holding{r, memory}
 		}
@@ -117,12 +122,10 @@ func (d *demand) add(v *vhost, to *targets, history *death.History) {
 		}
 	}
 	for _, q := range to.queues {
-		memory, totals := v.waitlisted(q.name, 0)
-		note(q.resource(), memory+q.charged+q.unacked.Messages*deliveryMemory, totals.StoredBytes+q.held().StoredBytes+q.unacked.StoredBytes)
+		note(q.resource(), 0, q.charged+q.unacked.Messages*deliveryMemory, q.held().StoredBytes+q.unacked.StoredBytes)
 	}
 	for _, x := range to.delayers {
-		memory, totals := v.waitlisted(x.name, x.id)
-		note(v.exchangeResource(x.name), memory+x.charged, totals.StoredBytes+x.delayed.Totals.StoredBytes)
+		note(v.exchangeResource(x.name), x.id, x.charged, x.delayed.Totals.StoredBytes)
 	}
 	d.memory += to.memory(history)
 	d.held = max(d.held, held)
@@ -136,15 +139,19 @@ func (t *targets) memory(history *death.History) int64 {
 // mayPublishFreely is the quick answer, which holds until memory or disk runs short. It looks at the
 // account once for many copies, and assumes the worst of each.
 func (m *Machine) mayPublishFreely(v *vhost, copies int) bool {
-	const mostMemory = 8 * copyMemory
 	if m.freeCopies < copies {
-		m.freeCopies = 0
-		if !m.budget.full && m.liveBytes <= resumeFactor*m.diskRoom() {
-			m.freeCopies = int(min(m.ampleRoom()/mostMemory, math.MaxInt32))
-		}
+		m.freeCopies = m.countFreeCopies()
 	}
 	m.freeCopies -= copies
 	return m.freeCopies >= 0 && v.reachedLimit(m.access) == ""
+}
+
+func (m *Machine) countFreeCopies() int {
+	const mostMemory = 8 * copyMemory
+	if m.budget.full || m.liveBytes > resumeFactor*m.diskRoom() {
+		return 0
+	}
+	return int(min(m.ampleRoom()/mostMemory, math.MaxInt32))
 }
 
 // roomToPublish returns a *Blockage if a client's messages must wait. A full disk is not one,
@@ -175,14 +182,19 @@ func (m *Machine) hogs(d *demand, factor int64) bool {
 
 // roomToMove returns a *Blockage if a dead letter or a due message must wait. It may always go to
 // empty targets, so that consuming gets it moving, unless copies of a long history would add up.
+//
+// What waits to leave a target counts only in the last resort, to stop a round of retries from
+// gathering histories for ever. Before that, it would have each queue's letters wait for the other's.
 func (m *Machine) roomToMove(v *vhost, to *targets, history *death.History) error {
 	if to.memory(history) <= m.ampleRoom() {
 		return nil
 	}
 	var d demand
-	d.add(v, to, history)
-	switch {
-	case d.held == 0 && (to.count() <= 1 || history.Memory() <= queueShellMemory):
+	exhausted := m.backlog() > m.backlogRoom()+(connectLevel-publishLevel)*m.budget.percent
+	d.add(v, to, history, exhausted)
+	switch single := to.count() <= 1; {
+	case d.held == 0 && (single || history.Memory() <= queueShellMemory):
+	case single && d.held <= smallHolding && !exhausted:
 	case m.hogs(&d, hogFactor):
 		return &Blockage{LowOnMemory, d.inMemory.Resource}
 	case m.backlog()+d.memory > m.moveRoom():

@@ -147,12 +147,13 @@ const (
 
 // roomToDeliver lets deliveries use the backlog's room too, while that blocks no publisher.
 func (m *Machine) roomToDeliver(ch *channel) bool {
-	reserve := deliveryReserve * m.budget.percent
-	if m.account.deliveries < reserve/2 {
-		return true
-	}
 	held := ch.unacked.Len() + ch.unwritten.Len()
-	return held < sureDeliveries || held < fairDeliveries && m.account.deliveries < reserve || m.ampleRoom() >= 0
+	return m.deliveriesAreFew() || held < sureDeliveries ||
+		held < fairDeliveries && m.account.deliveries < deliveryReserve*m.budget.percent || m.ampleRoom() >= 0
+}
+
+func (m *Machine) deliveriesAreFew() bool {
+	return m.account.deliveries < deliveryReserve/2*m.budget.percent
 }
 
 // surplusIDs returns how many of its oldest IDs a queue must forget to take a new one. IDs never

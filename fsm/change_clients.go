@@ -27,7 +27,6 @@ func (m *Machine) checkClients(c *change) bool {
 }
 
 func (m *Machine) checkConsumers(conn *connection, at *clientCursor) bool {
-	user := conn.info.GetUser()
 	for ch := range conn.channels.All() {
 		if ch.address.Handle < at.channel {
 			continue
@@ -36,13 +35,11 @@ func (m *Machine) checkConsumers(conn *connection, at *clientCursor) bool {
 			at.channel, at.consumer = ch.address.Handle, ""
 		}
 		if !walk(&ch.consumers, &at.consumer, (*consumer).key, func(c *consumer) bool {
-			q := c.queue
 			if !m.effort.spend(objectCost) {
 				return false
 			}
-			if !ch.failed && !q.hidden && !q.deleted && !m.access.Allows(user, ch.vhost.name, access.Read, q.name) {
-				m.failChannel(ch, amqpwire.Errorf(amqpwire.AccessRefused,
-					"read access to %s refused for user '%s'", q.resource(), user), amqpwire.BasicConsumeID)
+			if err := m.checkRead(ch, c.queue); err != nil && !ch.failed {
+				m.interrupt(ch, err, amqpwire.BasicConsumeID)
 			}
 			return true
 		}) {
@@ -50,6 +47,16 @@ func (m *Machine) checkConsumers(conn *connection, at *clientCursor) bool {
 		}
 	}
 	return true
+}
+
+func (m *Machine) checkRead(ch *channel, q *queue) *amqpwire.Error {
+	if ch.connection == nil || q.hidden || q.deleted {
+		return nil
+	}
+	if user := ch.connection.info.GetUser(); !m.access.Allows(user, ch.vhost.name, access.Read, q.name) {
+		return amqpwire.Errorf(amqpwire.AccessRefused, "read access to %s refused for user '%s'", q.resource(), user)
+	}
+	return nil
 }
 
 // clientCursor is how far a walk through all clients has got.

@@ -2,6 +2,7 @@ package fsm
 
 import (
 	"cmp"
+	"fmt"
 
 	"warren/amqpwire"
 	"warren/fsm/access"
@@ -47,7 +48,7 @@ type channel struct {
 	wakeup
 
 	// Of commands that have had to wait.
-	heardAt  uint64 // What lastTag was when the latest came.
+	heardAt  uint64 // What lastTag was when the latest came that speaks of all deliveries.
 	settling bool   // One is half way through the deliveries, and holds the queues that it has reached.
 	cursor   string // The tag of the consumer that one has got to.
 	commit   *commit
@@ -152,6 +153,15 @@ func (ch *channel) hasRoom(autoAck bool) bool {
 func (m *Machine) failChannel(ch *channel, err error, cause amqpwire.MethodID) {
 	m.halt(ch)
 	m.fail(ch.address, err, cause)
+}
+
+// interrupt fails a channel for a cause outside its own commands. If its connection is blocked, that
+// goes too: the channel's waiting publishes are void, and no later ack may stand without them.
+func (m *Machine) interrupt(ch *channel, err *amqpwire.Error, cause amqpwire.MethodID) {
+	m.failChannel(ch, err, cause)
+	if in := ch.epoch.inboxes.Get(ch.client()); in != nil && in.blockage.Cause != "" {
+		m.forceClose(ch.connection, fmt.Sprintf("channel %d failed while the connection was blocked: %s", ch.number, err.Text))
+	}
 }
 
 func (m *Machine) failAsTold(ch *channel, payload []byte) {

@@ -19,7 +19,7 @@ type commit struct {
 	checked   bool
 
 	enqueues   int
-	demand     demand // Its memory is kept for it.
+	demand     demand // Its memory is kept for it, and also covers the admissions.
 	admissions sorted.Map[uint64, *admission]
 }
 
@@ -50,28 +50,22 @@ func (m *Machine) commit(ch *channel, publishes Ref) (amqpwire.MethodID, error) 
 func (m *Machine) addCommit(ch *channel, c *commit) {
 	ch.commit = c
 	ch.vhost.commits++
-	m.account.messages += c.memory()
+	m.account.messages += c.demand.memory
 }
 
 func (m *Machine) removeCommit(ch *channel) {
-	m.account.messages -= ch.commit.memory()
+	m.account.messages -= ch.commit.demand.memory
 	m.liveBytes -= int64(ch.commit.publishes.Size)
 	ch.vhost.commits--
 	ch.commit = nil
 }
 
-func (c *commit) memory() int64 {
-	if c.checked {
-		return c.demand.memory
-	}
-	return 0
-}
-
+// checkCommit goes on with the first pass. Only one commit in a virtual host may take several steps
+// over that.
 func (m *Machine) checkCommit(ch *channel, c *commit) (cause amqpwire.MethodID, err error) {
-	for c.next < c.publishes.Size {
-		if m.effort.steps <= 0 {
-			return 0, errUnfinished
-		}
+	m.account.messages -= c.demand.memory
+	defer func() { m.account.messages += c.demand.memory }()
+	for c.next < c.publishes.Size && m.effort.steps > 0 {
 		publish, place, ok := m.nextPublish(c)
 		if !ok {
 			return amqpwire.TxCommitID, command.ErrMalformed
@@ -83,15 +77,20 @@ func (m *Machine) checkCommit(ch *channel, c *commit) (cause amqpwire.MethodID, 
 	}
 	if c.demand.memory > m.backlogRoom() {
 		return amqpwire.TxCommitID, amqpwire.Errorf(amqpwire.PreconditionFailed,
-			"the cluster has too little memory for a transaction that enqueues %d messages", c.enqueues)
+			"the cluster has too little memory for a transaction that enqueues %d messages or more", c.enqueues)
 	}
 	if c.publishes.Size > 0 {
 		if err := m.roomToPublish(ch.vhost, &c.demand); err != nil {
 			return amqpwire.TxCommitID, err
 		}
 	}
+	switch unfinished := c.next < c.publishes.Size; {
+	case ch.vhost.commits > 1 && (unfinished || c.admissions.Len() > 0): // The other may count on the same room.
+		return 0, errHeld
+	case unfinished:
+		return 0, errUnfinished
+	}
 	c.next, c.checked, c.admissions = 0, true, sorted.Map[uint64, *admission]{}
-	m.account.messages += c.memory()
 	return 0, nil
 }
 
@@ -130,7 +129,7 @@ func (m *Machine) prepare(ch *channel, publish *command.Command, place Ref, c *c
 		return amqpwire.TxCommitID, amqpwire.Errorf(amqpwire.PreconditionFailed,
 			"a transaction may not enqueue more than %d messages, counting each once per queue that it reaches", maxTransactionEnqueues)
 	}
-	c.demand.add(ch.vhost, &r.targets, nil)
+	c.demand.add(ch.vhost, &r.targets, nil, true)
 	for _, q := range r.queues {
 		if q.settings.Limited() && q.settings.Overflow != arguments.DropHead && !m.isDuplicate(q, e) && !c.admit(q, e) {
 			// RabbitMQ's words, although here nothing is committed.

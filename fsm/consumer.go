@@ -63,6 +63,9 @@ func (m *Machine) consume(ch *channel, r *amqpwire.BasicConsume, replies bool) e
 	if err != nil {
 		return err
 	}
+	if err := m.checkRead(ch, q); err != nil && m.replayed != nil { // Its node checked that before it had to wait.
+		return err
+	}
 	if q.consumers.Len() > 0 && (r.Exclusive || q.consumers.First().consumer.exclusive) {
 		if other := q.consumers.First().consumer.channel; other.closing || other.connection.isGoing() {
 			return errHeld

@@ -1,13 +1,11 @@
 package fsm
 
 import (
-	"errors"
 	"slices"
 
 	"warren/fsm/arguments"
 	"warren/fsm/backlog"
 	"warren/fsm/death"
-	"warren/fsm/sorted"
 )
 
 // maxDeathBytes bounds the headers of a dead letter that goes from queue to queue with no client
@@ -108,14 +106,6 @@ func (m *Machine) historyCopied(before *death.History, copies int) *death.Histor
 	return m.lastCopy.after
 }
 
-// forwardOrHoldBack is how the first version goes on: one dead letter that must wait holds up all.
-func (m *Machine) forwardOrHoldBack() {
-	d := *m.dying.First()
-	if m.heldBack = m.forward(m.vhosts.Get(d.vhost), d) != nil; !m.heldBack {
-		m.dying.DropFirst()
-	}
-}
-
 // forwardOrList keeps a dead letter behind those of its queue that wait.
 func (m *Machine) forwardOrList(d deadLetter) {
 	v := m.vhosts.Get(d.vhost)
@@ -133,8 +123,6 @@ func (m *Machine) forwardOrList(d deadLetter) {
 		m.waitlist(v, d.holdup(), d.listed(), wait)
 	}
 }
-
-var errAlarm = errors.New("an alarm is on")
 
 // forward sends a dead letter to its exchange, parks it or drops it, or returns why it must wait.
 func (m *Machine) forward(v *vhost, d deadLetter) (wait error) {
@@ -198,18 +186,6 @@ func (m *Machine) routeDeadLetter(x *exchange, e *envelope) bool {
 	return r.count() > 0
 }
 
-// multiplies reports whether the message would be left waiting in more than one place. Those
-// that consumers keep up with do not count, so that consuming can always end an alarm.
-func (r *router) multiplies() bool {
-	places := len(r.delayers)
-	for _, q := range r.queues {
-		if q.consumers.Len() == 0 || q.ready.Len() > 0 {
-			places++
-		}
-	}
-	return places > 1
-}
-
 // republish gives a dead letter to all that the router has found. It reports false if that would
 // make too many copies, or if a queue refused it without dead-lettering it in turn.
 func (m *Machine) republish(v *vhost, e *envelope, from holdup) (taken bool) {
@@ -235,17 +211,4 @@ func (m *Machine) republish(v *vhost, e *envelope, from holdup) (taken bool) {
 		}
 	}
 	return taken
-}
-
-// forgetDeadLetters drops those of a virtual host that is going.
-func (m *Machine) forgetDeadLetters(v *vhost) {
-	var kept sorted.List[deadLetter]
-	for d := range m.dying.All() {
-		if d.vhost == v.name {
-			m.discard(v, &d.Slot)
-		} else {
-			kept.Append(d)
-		}
-	}
-	m.dying = kept
 }

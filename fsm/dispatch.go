@@ -68,7 +68,7 @@ func (q *queue) overflows() bool {
 func (m *Machine) nextConsumer(q *queue) *consumer {
 	for q.line.Len() > 0 {
 		c := q.line.First().consumer
-		if m.mayDeliver(c.channel, c.autoAck) {
+		if c.channel.hasRoom(c.autoAck) && (m.deliveriesAreFew() || m.awaitRoomToDeliver(c.channel)) {
 			return c
 		}
 		if !m.effort.spend(2 * searchCost) {
@@ -80,11 +80,8 @@ func (m *Machine) nextConsumer(q *queue) *consumer {
 	return nil
 }
 
-// mayDeliver has a channel look again later if it is only memory that it lacks.
-func (m *Machine) mayDeliver(ch *channel, autoAck bool) bool {
-	if !ch.hasRoom(autoAck) {
-		return false
-	}
+// awaitRoomToDeliver has a channel look again later if there is none.
+func (m *Machine) awaitRoomToDeliver(ch *channel) bool {
 	ok := m.roomToDeliver(ch)
 	if !ok {
 		m.poll(ch, 0, 0)
@@ -145,10 +142,10 @@ func (m *Machine) resume(ch *channel) {
 // nextWaiting returns the first waiting consumer that the channel has room for, or nil.
 func (m *Machine) nextWaiting(ch *channel) *consumer {
 	var next *turn
-	if ch.waiting.Len() > 0 && m.mayDeliver(ch, false) {
+	if ch.waiting.Len() > 0 && ch.hasRoom(false) && m.awaitRoomToDeliver(ch) {
 		next = ch.waiting.First()
 	}
-	if ch.waitingAutoAck.Len() > 0 && m.mayDeliver(ch, true) && (next == nil || ch.waitingAutoAck.First().Before(*next)) {
+	if ch.waitingAutoAck.Len() > 0 && ch.hasRoom(true) && m.awaitRoomToDeliver(ch) && (next == nil || ch.waitingAutoAck.First().Before(*next)) {
 		next = ch.waitingAutoAck.First()
 	}
 	if next == nil {
@@ -160,9 +157,11 @@ func (m *Machine) nextWaiting(ch *channel) *consumer {
 // deliver sends a message on a channel: to a consumer or, with none, in answer to basic.get. It
 // returns nil if it has parked the message instead.
 func (m *Machine) deliver(ch *channel, q *queue, c *consumer, autoAck bool, message *backlog.Message) *Effect {
-	bare, parked := m.fit(ch, q, message)
-	if parked {
-		return nil
+	var bare, parked bool
+	if ch.mayNotFit(message) {
+		if bare, parked = m.fit(ch, q, message); parked {
+			return nil
+		}
 	}
 	ch.lastTag++
 	deliveries := &ch.unacked

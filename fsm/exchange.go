@@ -50,6 +50,9 @@ func (m *Machine) exchangeDeclare(v *vhost, r *amqpwire.ExchangeDeclare) error {
 	existing := v.exchanges.Get(spec.name)
 	var current *exchangeSpec
 	if existing != nil {
+		if existing.mayBeGoing() {
+			return errHeld
+		}
 		current = &existing.exchangeSpec
 	}
 	if err := v.checkExchange(spec, current); err != nil || existing != nil {

@@ -8,7 +8,7 @@ package fsm
 func (m *Machine) holdTouched(ch *channel) {
 	ch.settling = true
 	for _, q := range m.touched {
-		if q.unacked.Messages == 0 {
+		if q.deleted || q.unacked.Messages == 0 {
 			continue
 		}
 		if other := m.holder(q); other == nil || other.unacked.Len() < ch.unacked.Len() {
@@ -25,8 +25,8 @@ func (m *Machine) settled(ch *channel, done bool) error {
 	return finished(done)
 }
 
-// holder returns the channel that holds a queue, or nil. A hold lapses by itself, since releasing
-// a million queues would be bulk work too.
+// holder returns the channel that holds a queue, or nil. It lifts a hold that has lapsed, since
+// releasing a million queues at once would be bulk work too.
 func (m *Machine) holder(q *queue) *channel {
 	if q.heldBy.Epoch == 0 {
 		return nil
@@ -41,6 +41,7 @@ func (m *Machine) findHolder(q *queue) *channel {
 		}
 	}
 	q.heldBy = Address{}
+	m.touch(q)
 	return nil
 }
 

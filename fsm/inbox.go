@@ -83,7 +83,7 @@ func (m *Machine) removeInbox(e *epoch, in *inbox) {
 }
 
 func (m *Machine) addToInbox(in *inbox, ch *channel, c *command.Command, place Ref) {
-	if ch != nil {
+	if ch != nil && m.speaksOfAll(c) {
 		ch.heardAt = ch.lastTag
 	}
 	m.liveBytes += int64(place.Size)
@@ -96,6 +96,19 @@ func (m *Machine) addToInbox(in *inbox, ch *channel, c *command.Command, place R
 	}
 	in.runs = append(in.runs, run{place, unreadOf(c)})
 	m.account.clients += runMemory
+}
+
+// speaksOfAll reports whether a command settles or recovers all deliveries, and names none.
+func (m *Machine) speaksOfAll(c *command.Command) bool {
+	id, err := amqpwire.PeekMethod(c.Payload)
+	if c.Op != command.Method || err != nil {
+		return false
+	}
+	if settles(id) {
+		s, _ := m.decodeSettlement(id, c.Payload)
+		return s.tag == 0
+	}
+	return id == amqpwire.BasicRecoverID || id == amqpwire.BasicRecoverAsyncID
 }
 
 func unreadOf(c *command.Command) uint32 {

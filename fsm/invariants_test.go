@@ -79,6 +79,11 @@ func checkInvariants(m *Machine) error {
 		a.timer("the desk", &m.desk, 0)
 	}
 	a.require(m.dying.Len() == 0 || !m.features.Budget, "dead letters are in no waitlist")
+	for t := range m.timers.All() {
+		q, isQueue := t.sleeper.(*queue)
+		x, isExchange := t.sleeper.(*exchange)
+		a.require((!isQueue || !q.deleted) && (!isExchange || !x.deleted), "something deleted has a timer, which a snapshot would lose")
+	}
 	var live int64
 	for ref := range m.Snapshot().Refs() {
 		live += int64(ref.Size)

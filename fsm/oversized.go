@@ -20,6 +20,10 @@ func headRoom(conn *connection) int64 {
 // countHeadersBytes is the most that x-delivery-count and x-delay add, with a table to hold them.
 const countHeadersBytes = 64
 
+func (ch *channel) mayNotFit(message *backlog.Message) bool {
+	return message.History != nil || int64(message.Ref.Size-message.BodySize)+countHeadersBytes > ch.headRoom
+}
+
 // fit returns how a message can go out on a channel, or parks one that its frames cannot carry.
 // Sending that would cost every such consumer its connection, for ever. A queue that cannot park
 // sends it bare, without the headers that it has gained.

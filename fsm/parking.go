@@ -16,6 +16,9 @@ import (
 // parkingPrefix starts the name of a queue that keeps what another would have lost.
 const parkingPrefix = "amq.parked."
 
+// sharedParking parks for all queues that there is no room to give their own.
+const sharedParking = parkingPrefix + "*"
+
 func (q *queue) isParking() bool { return strings.HasPrefix(q.name, parkingPrefix) }
 
 func (q *queue) mayPark() bool { return q.owner == nil && !q.autoDelete && !q.isParking() }
@@ -39,14 +42,8 @@ func (m *Machine) park(v *vhost, d deadLetter) (wait error) {
 	if d.Reason != death.Unroutable {
 		d.History = m.historyAfter(d.History, d.Event)
 	}
-	spec := queueSpec{name: ParkingName(d.Queue), kind: arguments.Classic, durable: true}
-	parking := v.queues.Get(spec.name)
-	if parking != nil {
-		wait = m.roomToMove(v, &targets{queues: []*queue{parking}}, d.History)
-	} else if wait = m.roomToPark(v, &spec); wait == nil {
-		parking = m.createQueue(v, spec)
-		m.emit(Effect{Kind: Notice, Detail: &Parked{v.name, d.Queue, spec.name, string(d.Reason)}})
-	}
+	parking := m.parkingFor(v, d.Event)
+	wait = m.roomToMove(v, &targets{queues: []*queue{parking}}, d.History)
 	var e envelope // The machine's own may be in the middle of a fan-out.
 	if wait != nil || !m.reopen(&e, &d.Message) || m.refuses(parking, &e) {
 		return wait
@@ -56,22 +53,26 @@ func (m *Machine) park(v *vhost, d deadLetter) (wait error) {
 	return nil
 }
 
-// roomToPark lets a virtual host have twice its limit of queues, since each may need a parking queue.
-func (m *Machine) roomToPark(v *vhost, spec *queueSpec) error {
-	if !m.features.Budget {
-		return nil
+// parkingFor returns the queue that parks the messages of another, which it makes if need be.
+func (m *Machine) parkingFor(v *vhost, event death.Event) *queue {
+	spec := queueSpec{name: ParkingName(event.Queue), kind: arguments.Classic, durable: true}
+	if v.queues.Get(spec.name) == nil && !m.roomToPark(v, &spec) {
+		spec.name = sharedParking
 	}
+	if parking := v.queues.Get(spec.name); parking != nil {
+		return parking
+	}
+	m.emit(Effect{Kind: Notice, Detail: &Parked{v.name, event.Queue, spec.name, string(event.Reason)}})
+	return m.createQueue(v, spec)
+}
+
+// roomToPark lets a virtual host have twice its limit of queues, since each may need a parking queue.
+func (m *Machine) roomToPark(v *vhost, spec *queueSpec) bool {
 	limit, ok := m.access.VHostLimit(v.name, access.MaxQueues)
 	if !ok || limit > int64(queueLimit.most) {
 		limit = int64(queueLimit.most)
 	}
-	if int64(v.queues.Len()) >= 2*limit {
-		return &Blockage{access.MaxQueues, arguments.Resource{VHost: v.name}}
-	}
-	if m.roomUpTo(spec.memory(), clientLevel, connectLevel) != nil {
-		return &Blockage{Cause: LowOnMemory}
-	}
-	return nil
+	return !m.features.Budget || int64(v.queues.Len()) < 2*limit && m.roomUpTo(spec.memory(), clientLevel, connectLevel) == nil
 }
 
 // ParkingName returns where a queue parks messages. A name that would be too long is shortened,

@@ -20,8 +20,10 @@ func (m *Machine) publish(ch *channel, c *command.Command, place Ref) error {
 		return err
 	}
 	m.route(x, e)
-	if err := m.admitPublish(ch.vhost); err != nil {
-		return err
+	if m.router.held || !m.mayPublishFreely(ch.vhost, max(m.router.count(), 1)) {
+		if err := m.admitPublish(ch.vhost); err != nil {
+			return err
+		}
 	}
 	taken := m.accept(ch, x, e, c.Flags)
 	if ch.fanOut != nil {
@@ -37,11 +39,8 @@ func (m *Machine) admitPublish(v *vhost) error {
 	if r.held {
 		return errHeld
 	}
-	if m.mayPublishFreely(v, max(r.count(), 1)) {
-		return nil
-	}
 	var d demand
-	d.add(v, &r.targets, nil)
+	d.add(v, &r.targets, nil, true)
 	return m.roomToPublish(v, &d)
 }
 

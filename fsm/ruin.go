@@ -72,6 +72,9 @@ func (m *Machine) autoDelete(x *exchange) {
 	}
 }
 
+// mayBeGoing reports whether a ruin may have the last bindings of an auto-delete exchange.
+func (x *exchange) mayBeGoing() bool { return x.autoDelete && len(x.vhost.ruins) > 0 }
+
 func (v *vhost) addRuin(r ruin) {
 	v.ruins = append(v.ruins, r)
 	v.account.topology += queueShellMemory

@@ -160,7 +160,7 @@ func (m *Machine) enlist(w *waitlist, message backlog.Message) {
 }
 
 func (m *Machine) reckonWaitlist(w *waitlist) {
-	charge(&m.account.messages, &w.charged, waitlistMemory+footprint.Strings(w.source, w.onward.Exchange, w.onward.Key)+w.messages.Memory())
+	charge(&m.account.messages, &w.charged, waitlistMemory+footprint.Strings(w.source, w.onward.Exchange, w.onward.Key)+w.messages.Memory(w.exchangeID == 0))
 }
 
 func (m *Machine) removeWaitlist(w *waitlist) {

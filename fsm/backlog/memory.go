@@ -24,11 +24,17 @@ func listMemory(items int, itemBytes int64) int64 {
 	return sorted.Memory(int64(items), itemBytes)
 }
 
-// Memory is the cost of the messages.
-func (r *Ready) Memory() int64 {
+// Memory is the cost of the messages. Mortal ones pay in advance for the place of a history, so that
+// a full queue can be dead-lettered whole.
+func (r *Ready) Memory(mortal bool) int64 {
 	total := listMemory(r.slots.Len(), slotBytes)
+	if mortal {
+		total += listMemory(r.slots.Len(), extraBytes)
+	} else if r.extras != nil {
+		total += listMemory(r.extras.histories.Len(), extraBytes)
+	}
 	if x := r.extras; x != nil {
-		total += extrasMemory + listMemory(x.histories.Len(), extraBytes) + 2*listMemory(x.deadlines.Len(), extraBytes) +
+		total += extrasMemory + 2*listMemory(x.deadlines.Len(), extraBytes) +
 			listMemory(x.distinct.list.Len(), pointerBytes) + x.distinct.memory
 	}
 	return total

@@ -12,9 +12,9 @@ import (
 // blocking is how far a connection's commands are held up: by an alarm, which its node heeds before
 // it reads a publish, or by the machine, which keeps those that it has been sent until they can go on.
 type blocking struct {
-	resumed   atomic.Pointer[chan struct{}] // Non-nil while the machine has paused the connection.
-	gone      atomic.Bool                   // Nobody waits for its commands any more.
-	abandoned atomic.Bool                   // So the machine may have dropped some.
+	resumed atomic.Pointer[chan struct{}] // Non-nil while the machine has paused the connection.
+	gone    atomic.Bool                   // Nobody waits for its commands any more.
+	voided  atomic.Bool                   // The machine may have dropped some, so no close-ok may vouch for them.
 
 	byAlarm, byMachine bool // What the client has been told of. The writer's lock guards them.
 }
@@ -81,7 +81,7 @@ func (c *connection) resumed() {
 func (c *connection) abandonCommands() {
 	b := &c.blocking
 	if b.gone.Store(true); b.resumed.Load() != nil {
-		b.abandoned.Store(true)
+		b.voided.Store(true)
 		c.source.Submit(command.Command{Op: command.Abandon, Handle: c.root.handle}.Append(nil))
 	}
 }

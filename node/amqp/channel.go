@@ -80,6 +80,7 @@ func (ch *channel) react(e *fsm.Effect) {
 	switch {
 	case e.Kind == fsm.Fail:
 		if f := e.Detail.(*fsm.Failure); ch.endsConnection(f) {
+			ch.conn.blocking.voided.Store(true)
 			ch.conn.cancel(closeError{f.Err, f.Cause})
 		} else {
 			ch.close(false)

@@ -185,13 +185,16 @@ func (c *connection) isReleased() bool {
 
 // whyNotReleased returns nil if all the client's commands have taken effect.
 func (c *connection) whyNotReleased() error {
-	if c.isReleased() && !c.blocking.abandoned.Load() {
+	if c.isReleased() && !c.blocking.voided.Load() {
 		return nil
 	}
-	if c.present.Err() != nil {
+	switch {
+	case c.present.Err() != nil:
 		return context.Cause(c.present)
+	case c.session.Context().Err() != nil:
+		return c.sessionError()
 	}
-	return c.sessionError()
+	return amqpwire.Errorf(amqpwire.ConnectionForced, "the connection was closed before its last commands took effect")
 }
 
 // sayFarewell is the one place where the reason for closing becomes a frame.

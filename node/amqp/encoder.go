@@ -149,7 +149,7 @@ func (e *encoder) encode(out *output) {
 			})
 		}
 	case fsm.Closed:
-		if ch.owesCloseOk {
+		if ch.owesCloseOk && !e.conn.blocking.voided.Load() {
 			e.method(ch.number, &amqpwire.ChannelCloseOk{})
 		}
 	}
