@@ -87,6 +87,7 @@ func (l *lobby) run() {
 		} else if obstacle := l.greetAll(peers); obstacle != "" && time.Since(settledAt) > complainAfter {
 			g.rarely.Log(slog.LevelWarn, "waiting for the cluster", "reason", obstacle, "peers", len(peers))
 		}
+		g.standAsCaretaker()
 		if wait = min(2*wait, time.Second); pause(g.ctx, wait, news) {
 			wait = 10 * time.Millisecond
 		}

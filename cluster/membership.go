@@ -30,7 +30,7 @@ type round struct {
 
 // pairUp lets followers commit early if the leader and any one of them are a majority.
 func (t *tenure) pairUp() {
-	if voters := t.g.voters(); len(voters) <= 3 {
+	if voters := t.g.voters(); len(voters) <= 3 && t.g.votes() {
 		t.g.transport.SetPairing(&transport.Pairing{Term: t.term, From: t.first, Voters: voters})
 	} else {
 		t.g.transport.SetPairing(nil)
@@ -78,6 +78,10 @@ func (t *tenure) admit(id, name string) error {
 
 func (t *tenure) reviewMembers() {
 	g := t.g
+	if !g.votes() {
+		t.passOnLead()
+		return
+	}
 	if err := t.admit(g.id, g.name); err != nil && !errors.Is(err, errNotLeading) {
 		g.logger.Warn("this node keeps its former name", "reason", err)
 	}

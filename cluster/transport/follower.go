@@ -87,10 +87,7 @@ func (f *follower) pause(term uint64) bool {
 		return false
 	case <-time.After(retryPause):
 	}
-	node := f.t.raft()
-	isSelf := func(s raft.Server) bool { return string(s.ID) == f.id }
-	return node.State() == raft.Leader && node.CurrentTerm() == term &&
-		slices.ContainsFunc(node.GetConfiguration().Configuration().Servers, isSelf)
+	return f.t.leads(term) && f.isIn(f.t.raft().GetConfiguration().Configuration())
 }
 
 func (f *follower) heartbeat(req *raft.AppendEntriesRequest) (reply *clusterpb.AppendResponse, err error) {
@@ -132,6 +129,9 @@ func (f *follower) append(asked *raft.AppendEntriesRequest) (*clusterpb.AppendRe
 	}
 	if known := f.t.Progress(f.id); known.Term == req.Term && known.Match == req.PrevLogEntry {
 		f.t.fill(&req) // Otherwise Raft is still searching for where the logs agree.
+	}
+	if err := f.awaitRemoval(&req); err != nil {
+		return nil, err
 	}
 	last := req.PrevLogEntry + uint64(len(req.Entries))
 	reply, err := f.roundTrip(&req, last)

@@ -149,6 +149,7 @@ func (t *Transport) append(ctx context.Context, command *raft.AppendEntriesReque
 }
 
 func (s server) Vote(ctx context.Context, req *clusterpb.VoteRequest) (*clusterpb.VoteResponse, error) {
+	s.t.canvassed.Store(new(time.Now()))
 	from := s.t.candidateHeader(mesh.Caller(ctx))
 	if req.PreVote {
 		command := &raft.RequestPreVoteRequest{RPCHeader: from, Term: req.Term, LastLogIndex: req.LastIndex, LastLogTerm: req.LastTerm}
@@ -189,18 +190,28 @@ func (t *Transport) voters() (ids []string) {
 }
 
 func (s server) Nominate(ctx context.Context, req *clusterpb.Nomination) (*clusterpb.Empty, error) {
-	return &clusterpb.Empty{}, s.t.stand(ctx, req.Term)
+	s.t.canvassed.Store(new(time.Now()))
+	return &clusterpb.Empty{}, s.t.acceptNomination(ctx, req.Term)
 }
 
-// stand starts an election. Raft obeys TimeoutNow whatever its term, state or
-// membership, so those are checked here.
-func (t *Transport) stand(ctx context.Context, term uint64) error {
+var errLapsed = errors.New("the nomination has lapsed")
+
+func (t *Transport) acceptNomination(ctx context.Context, term uint64) error {
+	if !slices.Contains(t.voters(), t.id) {
+		return errLapsed
+	}
+	return t.Stand(ctx, term)
+}
+
+// Stand starts an election, whether or not this node has a vote. Raft obeys
+// TimeoutNow whatever its term or state, so those are checked here.
+func (t *Transport) Stand(ctx context.Context, term uint64) error {
 	if t.Barred() {
 		return errBarred
 	}
 	state := t.raft().State()
-	if state == raft.Leader || t.raft().CurrentTerm() != term || !slices.Contains(t.voters(), t.id) {
-		return errors.New("the nomination has lapsed")
+	if state == raft.Leader || t.raft().CurrentTerm() != term {
+		return errLapsed
 	}
 	if state == raft.Candidate {
 		// A candidate would sit out its timer. A newer term makes it a follower first.

@@ -66,7 +66,8 @@ type Transport struct {
 	rpcs chan raft.RPC
 	node atomic.Pointer[raft.Raft]
 	pair atomic.Pointer[Pairing]
-	led  atomic.Pointer[time.Time]
+
+	led, canvassed atomic.Pointer[time.Time]
 
 	mu        sync.Mutex
 	followers map[string]*follower
@@ -80,6 +81,7 @@ func New(ctx context.Context, id string, m *mesh.Mesh, store Store, replica Repl
 	t := &Transport{ctx: ctx, id: id, mesh: m, store: store, log: store.Log(), replica: replica, appendBytes: appendBytes}
 	t.rpcs, t.followers = make(chan raft.RPC, 16), map[string]*follower{}
 	t.led.Store(&time.Time{})
+	t.canvassed.Store(&time.Time{})
 	if m != nil {
 		clusterpb.RegisterRaftServer(m.Server, server{t: t})
 	}
@@ -170,7 +172,7 @@ func (t *Transport) Nominate(id string, term uint64) error {
 	ctx, cancel := context.WithTimeout(t.ctx, voteTimeout)
 	defer cancel()
 	if id == t.id {
-		return t.stand(ctx, term)
+		return t.acceptNomination(ctx, term)
 	}
 	_, err := t.control(id).Nominate(ctx, &clusterpb.Nomination{Term: term})
 	return err
@@ -182,6 +184,9 @@ func (t *Transport) control(id string) clusterpb.RaftClient {
 
 // LeaderHeard returns when a current leader last reached this node.
 func (t *Transport) LeaderHeard() time.Time { return *t.led.Load() }
+
+// Canvassed returns when another node last took this one for a voter in an election.
+func (t *Transport) Canvassed() time.Time { return *t.canvassed.Load() }
 
 func (t *Transport) follower(id string) *follower {
 	t.mu.Lock()
