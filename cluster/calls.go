@@ -101,6 +101,27 @@ func askLeader[Req, Resp any](
 	return resp, fmt.Errorf("the cluster's leader did not answer: %w", errors.Join(ctx.Err(), g.ctx.Err()))
 }
 
+// ErrNoMajority is the failure of what needs a leader, when there has been none for a few seconds.
+var ErrNoMajority = errors.New("this node cannot reach a majority of the cluster's voters")
+
+// whileLed runs work, and interrupts it if the cluster has no leader and is not about to elect one.
+func (g *Group) whileLed(ctx context.Context, work func(context.Context) error) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	go func() {
+		for ctx.Err() == nil {
+			if pause(ctx, leaderSilence, nil); !g.Status().Led() {
+				cancel(ErrNoMajority)
+			}
+		}
+	}()
+	err := work(ctx)
+	if err != nil && errors.Is(context.Cause(ctx), ErrNoMajority) {
+		return ErrNoMajority
+	}
+	return err
+}
+
 // catchUp waits until this node has applied all that was committed before the call.
 func (g *Group) catchUp(ctx context.Context) error {
 	position, err := askLeader(ctx, g, &clusterpb.Empty{}, peerServer.Barrier, clusterpb.PeerClient.Barrier)

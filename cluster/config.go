@@ -81,7 +81,10 @@ type tuning struct {
 	// idleAppend is how often an idle leader sends an empty append. Commit notices
 	// do that job, which leaves it only to find followers that have restarted.
 	idleAppend time.Duration
-	wall       func() int64
+	// listenFirst is how long a sole founder waits to be called. A cluster calls
+	// at the last address of a missing member more often than that.
+	listenFirst time.Duration
+	wall        func() int64
 	// route returns the address to dial for a peer's advertised one.
 	route func(addr string) string
 }
@@ -99,6 +102,7 @@ func defaultTuning() tuning {
 		windowBytes:    16 << 20,
 		idleAppend:     time.Second,
 		convalescence:  5 * time.Second,
+		listenFirst:    3 * time.Second,
 		compactEvery:   500 * time.Millisecond,
 		wall:           func() int64 { return time.Now().UnixMilli() },
 		route:          func(addr string) string { return addr },

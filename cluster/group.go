@@ -136,7 +136,7 @@ func (g *Group) openNetwork(cfg Config) error {
 		BufferBytes: g.tuning.socketBytes, WindowBytes: g.tuning.windowBytes,
 		Addr: func(id string) string { return g.tuning.route(g.gossip.Addr(id)) },
 	})
-	g.lobby = &lobby{g: g, expect: cfg.BootstrapExpect, sought: make(chan struct{})}
+	g.lobby = &lobby{g: g, expect: cfg.BootstrapExpect, opened: time.Now()}
 	clusterpb.RegisterLobbyServer(g.mesh.Server, g.lobby)
 	clusterpb.RegisterPeerServer(g.mesh.Server, peerServer{g: g})
 	clusterpb.RegisterDisksServer(g.mesh.Server, diskServer{g: g})

@@ -141,14 +141,26 @@ func (t *tenure) expel(m Member) error {
 	return t.reconfigure(func() raft.IndexFuture { return t.g.raft.RemoveServer(raft.ServerID(m.ID), 0, 0) })
 }
 
+// dismissNewcomer takes a node out of the cluster if it is a member that has no vote yet.
+func (t *tenure) dismissNewcomer(id string) {
+	g := t.g
+	g.steering.Lock()
+	defer g.steering.Unlock()
+	if m, known := memberByID(g.members(), id); known && !m.Voter && t.expel(m) == nil {
+		g.logger.Warn("a node that was joining has joined another cluster instead", "member", m.Name)
+	}
+}
+
 // Remove takes the named node out of the cluster. If it is running, it fails
 // with ErrRemoved. Any node may be asked.
 func (g *Group) Remove(ctx context.Context, name string) error {
 	if !slices.ContainsFunc(g.members(), func(m Member) bool { return m.Name == name }) {
 		return fmt.Errorf("%w: %q", ErrNoSuchMember, name)
 	}
-	_, err := askLeader(ctx, g, &clusterpb.Removal{Name: name}, peerServer.Remove, clusterpb.PeerClient.Remove)
-	return err
+	return g.whileLed(ctx, func(ctx context.Context) error {
+		_, err := askLeader(ctx, g, &clusterpb.Removal{Name: name}, peerServer.Remove, clusterpb.PeerClient.Remove)
+		return err
+	})
 }
 
 // Remove succeeds if the name is gone already, as the caller may be retrying.

@@ -14,7 +14,7 @@ import (
 // silentAfter is how long a member may leave the leader without an answer.
 const silentAfter = 3 * time.Second
 
-// Health is the leader's judgement of a member.
+// Health is the leader's judgement of a member or, while there is no leader, this node's.
 type Health uint8
 
 const (
@@ -44,6 +44,7 @@ type Member struct {
 	Voter    bool
 	Lag      uint64 // Entries that the leader has applied and the member has not.
 	Health   Health
+	Heard    time.Time // When it was last known to be alive. Zero if not since this node started.
 
 	label raft.ServerAddress
 }
@@ -61,7 +62,11 @@ type Status struct {
 	Elections     uint64 // Raft's term.
 	DiskBytes     int64
 	Members       []Member // Sorted by name.
+	Outsiders     []Outsider
 }
+
+// Led reports whether a leader with a majority has been heard from in the last few seconds.
+func (s Status) Led() bool { return time.Since(s.LeaderContact) < silentAfter }
 
 // Changed is ready when leadership, membership or a member's health has changed.
 func (g *Group) Changed() <-chan struct{} { return g.published.changed }
@@ -81,6 +86,9 @@ func (g *Group) Status() Status {
 		if g.gossip != nil {
 			s.Members[i].Addr = g.gossip.Addr(m.ID)
 		}
+	}
+	if g.lobby != nil {
+		s.Outsiders = g.lobby.outsiders()
 	}
 	return s
 }
@@ -109,24 +117,50 @@ func (g *Group) leader() string {
 	return string(id)
 }
 
-// judgedMembers adds health and lag: as judged in a tenure or, if t is nil, as last heard.
+// judgedMembers adds health and lag: as judged in a tenure or, if t is nil, as the leader last said.
+// With no word from a leader, health is this node's own judgement.
 func (g *Group) judgedMembers(t *tenure) []Member {
 	members := g.members()
 	for i := range members {
 		m := &members[i]
-		if t != nil && m.ID != g.id {
+		if t == nil {
+			g.judgeByHearsay(m)
+		} else if m.ID != g.id {
 			m.Health, m.Lag = t.judge(m.ID)
-		} else if roster := g.roster.Load(); t == nil && roster != nil {
-			if j := slices.IndexFunc(*roster, func(s *clusterpb.Standing) bool { return s.Id == m.ID }); j >= 0 {
-				m.Health, m.Lag = Health((*roster)[j].Health), (*roster)[j].Lag
-			}
+			m.Heard = g.transport.Progress(m.ID).Heard
 		}
 		if m.ID == g.id {
-			m.Health = Alive
+			m.Health, m.Heard = Alive, time.Now()
 		}
 	}
 	return members
 }
+
+func (g *Group) judgeByHearsay(m *Member) {
+	if g.lobby == nil {
+		return
+	}
+	m.Heard = latest(g.transport.Progress(m.ID).Heard, g.lobby.heard(m.ID))
+	told := g.transport.LeaderHeard()
+	if roster := g.roster.Load(); roster != nil {
+		if i := slices.IndexFunc(*roster, func(s *clusterpb.Standing) bool { return s.Id == m.ID }); i >= 0 {
+			if m.Health, m.Lag = Health((*roster)[i].Health), (*roster)[i].Lag; m.Health == Alive {
+				m.Heard = latest(m.Heard, told)
+			}
+		}
+	}
+	switch {
+	case g.led():
+	case m.Health == Dead && !m.Heard.After(told), g.graveyard.holds(m.ID, m.Heard):
+		m.Health = Dead
+	case time.Since(latest(m.Heard, g.lobby.opened)) > silentAfter:
+		m.Health = Silent
+	default:
+		m.Health = Alive
+	}
+}
+
+func latest(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Time.Compare) }
 
 func (t *tenure) judge(id string) (health Health, lag uint64) {
 	p, applied := t.g.transport.Progress(id), t.g.applier.index.Load()
@@ -135,7 +169,7 @@ func (t *tenure) judge(id string) (health Health, lag uint64) {
 	switch {
 	case t.g.graveyard.holds(id, p.Heard):
 		return Dead, lag
-	case awake.until.Sub(slices.MaxFunc([]time.Time{p.Heard, p.Met, awake.from}, time.Time.Compare)) > silentAfter:
+	case awake.until.Sub(latest(p.Heard, p.Met, awake.from)) > silentAfter:
 		return Silent, lag
 	}
 	return Alive, lag
@@ -184,7 +218,7 @@ func (g *Group) publishStatus() {
 	g.published.mu.Lock()
 	defer g.published.mu.Unlock()
 	was, now := g.published.status, g.Status()
-	same := func(a, b Member) bool { a.Lag, b.Lag = 0, 0; return a == b }
+	same := func(a, b Member) bool { a.Lag, a.Heard = b.Lag, b.Heard; return a == b }
 	if was.Leader == now.Leader && was.Leading == now.Leading && was.Elections == now.Elections && slices.EqualFunc(was.Members, now.Members, same) {
 		return
 	}

@@ -46,6 +46,9 @@ type Directory struct {
 	alive   map[string]*clusterpb.Card // By memberlist's name for a process.
 	latest  map[string]*clusterpb.Card // By node ID. It outlives the process.
 	joining map[netip.AddrPort]bool
+	// What Seek last found.
+	resolved map[endpoint][]netip.Addr
+	answered map[netip.AddrPort]bool
 }
 
 // Open binds the gossip port. It contacts nobody until Seek is called.
@@ -66,6 +69,9 @@ func Open(ctx context.Context, cfg Config) (*Directory, error) {
 		alive:   map[string]*clusterpb.Card{},
 		latest:  map[string]*clusterpb.Card{},
 		joining: map[netip.AddrPort]bool{},
+
+		resolved: map[endpoint][]netip.Addr{},
+		answered: map[netip.AddrPort]bool{},
 	}
 	conf := memberlist.DefaultLANConfig()
 	// Memberlist rejects a known name on a new address until it has declared the
@@ -131,8 +137,12 @@ func (d *Directory) Seek(ctx context.Context, ids []string) {
 	var wg sync.WaitGroup
 	for _, target := range targets {
 		wg.Go(func() {
-			for _, ip := range target.resolve(ctx) {
-				wg.Go(func() { d.join(netip.AddrPortFrom(ip, target.port+1)) })
+			ips := target.resolve(ctx)
+			d.mu.Lock()
+			d.resolved[target] = ips
+			d.mu.Unlock()
+			for _, ip := range ips {
+				wg.Go(func() { d.join(target.gossipAt(ip)) })
 			}
 		})
 	}
@@ -152,9 +162,10 @@ func (d *Directory) join(addr netip.AddrPort) {
 	if busy {
 		return
 	}
-	_, _ = d.list.Join([]string{addr.String()}) // Nodes start in any order, and the caller seeks again.
+	_, err := d.list.Join([]string{addr.String()}) // Nodes start in any order, and the caller seeks again.
 	d.mu.Lock()
 	delete(d.joining, addr)
+	d.answered[addr] = err == nil
 	d.mu.Unlock()
 }
 
