@@ -37,6 +37,8 @@ type Config struct {
 	BootstrapExpect int
 	// Memory is how many bytes the log's caches and the entries under way may take. Zero for no bound.
 	Memory int64
+	// Strangers is how many sockets each of the two ports keeps for callers that have not proven the secret. Zero for a default.
+	Strangers int
 	// ShortOfDisk, if set, tells a group that has started when to reclaim space without delay.
 	ShortOfDisk func() bool
 	Logger      *slog.Logger

@@ -133,7 +133,7 @@ func (g *Group) openNetwork(cfg Config) error {
 	}
 	g.mesh = mesh.New(mesh.Config{
 		ID: g.id, TLS: ring.TLS(), ClusterID: g.clusterID, Adopt: g.identity.adopt, Broken: g.news.ring,
-		BufferBytes: g.tuning.socketBytes, WindowBytes: g.tuning.windowBytes,
+		BufferBytes: g.tuning.socketBytes, WindowBytes: g.tuning.windowBytes, Strangers: cfg.Strangers,
 		Addr: func(id string) string { return g.tuning.route(g.gossip.Addr(id)) },
 	})
 	g.lobby = &lobby{g: g, expect: cfg.BootstrapExpect, opened: time.Now()}
@@ -145,7 +145,7 @@ func (g *Group) openNetwork(cfg Config) error {
 	}
 	g.gossip, err = gossip.Open(g.ctx, gossip.Config{
 		ID: g.id, BindAddr: cfg.BindAddr, AdvertiseAddr: cfg.AdvertiseAddr, Join: cfg.Join, Keys: ring.Gossip, Logger: g.logger,
-		Found: g.peerStarted,
+		Found: g.peerStarted, Sockets: cfg.Strangers,
 	})
 	return err
 }

@@ -56,6 +56,7 @@ func Run(ctx context.Context, config Config) (err error) {
 		return err
 	}
 	peers := new(replica.Peers)
+	config.Cluster.Strangers = resources.SocketLimits(config.Limits).PerClusterPort
 	config.Cluster.Memory = config.Limits.Log()
 	config.Cluster.ShortOfDisk = func() bool { return n.monitor.Usage().ShortOfDisk() }
 	config.Cluster.Answer, config.Cluster.Logger = peers.Serve, config.Logger

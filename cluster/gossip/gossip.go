@@ -8,6 +8,7 @@ package gossip
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -30,6 +31,7 @@ type Config struct {
 	AdvertiseAddr string   // Worked out if empty.
 	Join          []string // A host without a port takes the port of BindAddr.
 	Keys          [][]byte // The first one encrypts.
+	Sockets       int      // See gate.New.
 	Logger        *slog.Logger
 	// Found is told of each new process of another node. It must not block.
 	Found func(id string)
@@ -87,8 +89,11 @@ func Open(ctx context.Context, cfg Config) (*Directory, error) {
 	if conf.Keyring, err = memberlist.NewKeyring(cfg.Keys, cfg.Keys[0]); err != nil {
 		return nil, err
 	}
-	if d.list, err = memberlist.Create(conf); err != nil {
+	if conf.Transport, err = openPort(conf, cfg.Sockets); err != nil {
 		return nil, fmt.Errorf("gossip port %d, the one after the cluster port: %w", conf.BindPort, err)
+	}
+	if d.list, err = memberlist.Create(conf); err != nil {
+		return nil, errors.Join(err, conf.Transport.Shutdown())
 	}
 	return d, nil
 }

@@ -20,6 +20,7 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
+	"warren/cluster/gate"
 	"warren/proto/clusterpb"
 )
 
@@ -52,6 +53,8 @@ type Config struct {
 	// WindowBytes is how much of a stream may arrive before it is read. It is fixed,
 	// because measuring it costs a ping for every message.
 	WindowBytes int
+	// Strangers is how many sockets may be in their handshake. See gate.New.
+	Strangers int
 }
 
 // Mesh is one node's server and its links to the others.
@@ -92,7 +95,7 @@ func New(cfg Config) *Mesh {
 
 // Serve answers calls until Close.
 func (m *Mesh) Serve(listener net.Listener) error {
-	if err := m.Server.Serve(listener); !errors.Is(err, grpc.ErrServerStopped) {
+	if err := m.Server.Serve(gate.New(m.cfg.Strangers).Guard(listener)); !errors.Is(err, grpc.ErrServerStopped) {
 		return err
 	}
 	return nil

@@ -8,6 +8,8 @@ import (
 	"sync"
 
 	"google.golang.org/grpc/credentials"
+
+	"warren/cluster/gate"
 )
 
 // bufferedTLS puts buffers under TLS, which by itself makes a system call for
@@ -34,6 +36,7 @@ func (b bufferedTLS) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthIn
 	if err != nil {
 		return nil, nil, err
 	}
+	under.Conn = raw.(*gate.Socket).Proven()
 	return b.buffer(conn, under), info, nil
 }
 

@@ -1,10 +1,14 @@
 package resources
 
+import "warren/cluster/gate"
+
 // Sockets is how many a node accepts of each kind.
 type Sockets struct {
 	Connections int // AMQP clients that have logged in.
 	Logins      int // AMQP clients that have not.
 	PerHTTPPort int
+	// PerClusterPort counts callers that have not proven the secret, on that port and on gossip's.
+	PerClusterPort int
 }
 
 // Sockets that have not logged in take nothing from the allowance, so that strangers cannot use it
@@ -29,5 +33,7 @@ func SocketLimits(limits Limits) Sockets {
 		Connections: share(65, 100_000),
 		Logins:      share(5, affordable(bytesPerLogin)),
 		PerHTTPPort: share(4, affordable(bytesPerHTTPSocket)),
+
+		PerClusterPort: share(2, min(affordable(bytesPerHTTPSocket), gate.DefaultPlaces)),
 	}
 }
