@@ -74,25 +74,29 @@ func (a *applier) Apply(log *raft.Log) any {
 				return err
 			}
 		}
-		if bytes.Equal(log.Extensions, renameMark) {
-			a.names.rename(data)
-			a.g.news.ring()
-			return nil
-		}
-		s, cuts, err := decodeStamp(log.Extensions, len(data))
-		if err != nil {
-			return err
-		}
-		s.time = max(s.time, a.lastStamp().time) // An entry can slip into the next term.
-		a.setLastStamp(s)
-		defer a.consumed.Add(int64(len(data)))
-		return a.machine.Apply(Entry{Index: log.Index, Time: s.time, Wall: s.wall, Data: data, cuts: cuts})
+		return a.applyCommand(log, data)
 	})
 	// Replayed entries were never counted, and truncated ones are never applied.
 	if left := a.backlog.Add(-int64(len(data))); left < 0 || a.isLast(log.Index) && left > a.g.tuning.backlogBytes {
 		a.backlog.Store(0)
 	}
 	return nil
+}
+
+func (a *applier) applyCommand(log *raft.Log, data []byte) error {
+	if bytes.Equal(log.Extensions, renameMark) {
+		a.names.rename(data)
+		a.g.news.ring()
+		return nil
+	}
+	s, cuts, err := decodeStamp(log.Extensions, len(data))
+	if err != nil {
+		return err
+	}
+	s.time = max(s.time, a.lastStamp().time) // An entry can slip into the next term.
+	a.setLastStamp(s)
+	defer a.consumed.Add(int64(len(data)))
+	return a.machine.Apply(Entry{Index: log.Index, Time: s.time, Wall: s.wall, Data: data, cuts: cuts})
 }
 
 func (a *applier) isLast(index uint64) bool {

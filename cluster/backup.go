@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"time"
 
 	"github.com/hashicorp/raft"
 
@@ -14,10 +15,18 @@ import (
 )
 
 // Backup writes a consistent copy of the state, with all the bytes that it refers
-// to. It includes everything that was committed before the call.
+// to. It includes everything that was committed before the call, or fails with ErrNoMajority.
 func (g *Group) Backup(ctx context.Context, w io.Writer) error {
-	if err := g.catchUp(ctx); err != nil {
+	if err := g.whileLed(ctx, g.catchUp); err != nil {
 		return err
+	}
+	return g.BackupApplied(ctx, w)
+}
+
+// BackupApplied is Backup of what this node knows to be committed, which needs no majority and may be out of date.
+func (g *Group) BackupApplied(ctx context.Context, w io.Writer) error {
+	for committed := g.raft.CommitIndex(); g.raft.AppliedIndex() < committed && ctx.Err() == nil; {
+		pause(ctx, time.Millisecond, nil)
 	}
 	if applied := g.applier.index.Load(); applied > g.store.Usage().SnapshotIndex {
 		if err := g.takeSnapshot(ctx); err != nil {

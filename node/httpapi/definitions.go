@@ -2,10 +2,13 @@ package httpapi
 
 import (
 	"bytes"
+	"errors"
+	"fmt"
 	"io"
 	"mime"
 	"net/http"
 
+	"warren/cluster"
 	"warren/fsm/refusal"
 	"warren/node/definitions"
 )
@@ -71,7 +74,15 @@ func (b *backupWriter) Write(data []byte) (int, error) {
 
 func getBackup(r *request) (any, error) {
 	w := &backupWriter{request: r}
-	err := r.Backup(r.ctx(), w)
+	backup := r.Backup
+	if r.flag("local") {
+		backup = r.BackupLocal
+	}
+	err := backup(r.ctx(), w)
+	if errors.Is(err, cluster.ErrNoMajority) {
+		return nil, fmt.Errorf("%w, so it cannot tell whether it is up to date; "+
+			"bring back a majority, or save what it has with 'warren backup --local' (in the API, ?local=true)", err)
+	}
 	if err != nil && w.begun {
 		panic(http.ErrAbortHandler) // The only way left to tell the client that it is cut short.
 	}

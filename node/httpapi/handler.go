@@ -114,7 +114,7 @@ func (h *Handler) serve(w http.ResponseWriter, r *http.Request) (any, error) {
 
 var (
 	errNoLogin   = errors.New("log in with a user name and password")
-	errNoCluster = errors.New("this node has not joined a cluster yet, so it knows no users")
+	errNoCluster = errors.New("this node has not joined a cluster yet, or is still reading its data, so it knows no users")
 )
 
 // login may first bring the replica up to date, so that a client behind a load balancer reads

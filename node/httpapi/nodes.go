@@ -12,28 +12,6 @@ import (
 	"warren/node/version"
 )
 
-func describeMember(m manage.Member) map[string]any {
-	return map[string]any{
-		"name": m.Name, "id": m.ID, "role": m.Role(), "voter": m.Voter,
-		"address": m.Addr, "health": m.Health.String(), "lag": m.Lag,
-	}
-}
-
-func getCluster(r *request) (any, error) {
-	members := r.service.Members()
-	leader := ""
-	for _, m := range members {
-		if m.Leader {
-			leader = m.Name
-		}
-	}
-	return map[string]any{
-		"name": r.ClusterName(), "id": r.service.ClusterID(), "leader": leader, "nodes": definitions.Each(members, describeMember),
-	}, nil
-}
-
-func removeNode(r *request) (any, error) { return done(r.RemoveNode(r.ctx(), r.path("name"))) }
-
 // describeNode gives Erlang's processes their nearest counterpart, goroutines.
 func describeNode(n manage.Node) map[string]any {
 	d := describeMember(n.Member)

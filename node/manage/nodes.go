@@ -55,7 +55,7 @@ type Member struct {
 	Leader bool
 }
 
-// Alive reports whether the leader hears from the node.
+// Alive reports whether the leader hears from the node or, with no leader, this node does.
 func (m Member) Alive() bool { return m.Health == cluster.Alive }
 
 // Role is "leader", "follower" or, for a node that does not vote yet, "learner".
@@ -106,12 +106,10 @@ func (s *Service) answerReport([]byte) []byte {
 	return answer
 }
 
-// ClusterID returns the identity that the cluster was founded with.
-func (s *Service) ClusterID() string { return s.replica.Group().Status().ClusterID }
-
 // Members lists the nodes by name, without asking them.
-func (s *Service) Members() []Member {
-	status := s.replica.Group().Status()
+func (s *Service) Members() []Member { return membersOf(s.replica.Group().Status()) }
+
+func membersOf(status cluster.Status) []Member {
 	members := make([]Member, len(status.Members))
 	for i, m := range status.Members {
 		members[i] = Member{m, m.ID == status.Leader}

@@ -68,6 +68,7 @@ func (s sink) members(status cluster.Status) {
 	s.flag("warren_leader", "1 if this node leads.", status.Leading)
 	s.counter("warren_elections_total", "Raft's term, which each election raises.", status.Elections)
 	s.counter("warren_applied_entries_total", "The index of the last log entry that this node has applied.", status.Applied)
+	s.gauge("warren_outsiders", "Nodes in touch with this one that hold its secret but belong to another cluster.", float64(len(status.Outsiders)))
 
 	// A wiped node and its old self share a name until one has replaced the other.
 	byName := map[string]cluster.Member{}
@@ -77,7 +78,7 @@ func (s sink) members(status cluster.Status) {
 		}
 	}
 	for name, m := range byName {
-		s.flag("warren_member_up", "1 if the member votes and answers the leader.", m.Voter && m.Health == cluster.Alive, "member", name)
+		s.flag("warren_member_up", "1 if the member votes and answers the leader or, with no leader, this node.", m.Voter && m.Health == cluster.Alive, "member", name)
 		s.gauge("warren_replication_lag_entries", "Log entries that the leader has applied and the member has not.",
 			float64(m.Lag), "member", name)
 	}

@@ -101,6 +101,7 @@ func (r *Replica) Start() error {
 func (r *Replica) Run(ctx context.Context) error {
 	duties, ctx := errgroup.WithContext(ctx)
 	duties.Go(func() error { r.lead(ctx); return nil })
+	duties.Go(func() error { r.recallUsers(ctx); return nil })
 	duties.Go(func() error { r.raiseVersion(ctx); return nil })
 	duties.Go(func() error { return r.compareStates(ctx) })
 	duties.Go(func() error { return r.keepEpoch(ctx) })

@@ -22,18 +22,6 @@ func clusterCommand() *cobra.Command {
 	return cmd
 }
 
-func showCluster(r *remote, _ []string) error {
-	return show(r, http.MethodGet, apiclient.Path("cluster"), nil, func(status struct {
-		Leader string
-		Nodes  []object
-	}) error {
-		if status.Leader == "" {
-			r.note("This node knows of no leader, so what it shows may be out of date. A majority of the voters must be up and connected.")
-		}
-		return r.printColumns(status.Nodes, []string{"NODE=name", "role", "health", "lag", "address"})
-	})
-}
-
 func removeNodeCommand() *cobra.Command {
 	return online(spec{
 		use: "remove NODE", short: "Take a node out of the cluster for good", complete: "nodes",
@@ -91,18 +79,29 @@ that were never confirmed may appear. The other nodes can join again only when e
 	}, cluster.Recover, "Start this node, and then empty nodes to join it. Run 'warren cluster rebuild' on any other survivor first.")
 }
 
+const localBackupWarning = "WARNING: this saves only what the node at %s has. Confirmed messages and recent changes may be missing, " +
+	"acknowledged messages may come back, and unconfirmed ones may appear."
+
 func backupCommand() *cobra.Command {
-	return online(spec{
+	var fromNode bool
+	cmd := online(spec{
 		use: "backup FILE", short: "Save a consistent copy of a running cluster, messages included",
-		long:     "The copy holds all that was confirmed before the command began. The file - is standard output.",
-		examples: []string{"warren backup monday.backup", "warren backup - | zstd > monday.backup.zst"},
+		long: `The copy holds all that was confirmed before the command began, which needs a majority.
+Without one, --local saves what the node at --url has. The file - is standard output.`,
+		examples: []string{"warren backup monday.backup", "warren backup - | zstd > monday.backup.zst", "warren backup --local --url http://node2:15672 rescue.backup"},
 	}, func(r *remote, args []string) error {
 		if args[0] == standardStream && isTerminal(r.cmd.OutOrStdout()) {
 			return errors.New("a backup is not text: name a file, or redirect standard output")
 		}
+		path := apiclient.Path("backup")
+		if fromNode {
+			path += "?local=true"
+			r.note(localBackupWarning, r.api.URL())
+			r.warnOfStanding()
+		}
 		var size int64
 		err := r.writeFile(args[0], func(w io.Writer) error {
-			backup, err := r.api.Open(r.cmd.Context(), http.MethodGet, apiclient.Path("backup"), nil)
+			backup, err := r.api.Open(r.cmd.Context(), http.MethodGet, path, nil)
 			if err != nil {
 				return err
 			}
@@ -117,6 +116,8 @@ func backupCommand() *cobra.Command {
 		}
 		return r.report("Saved %s to %s.", humanize.IBytes(uint64(size)), args[0])
 	})
+	cmd.Flags().BoolVar(&fromNode, "local", false, "save what this one node has, even without a majority; it may be out of date")
+	return cmd
 }
 
 func restoreCommand() *cobra.Command {

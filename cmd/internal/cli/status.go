@@ -30,6 +30,7 @@ func statusCommand() *cobra.Command {
 		if r.json {
 			return r.printJSON(object{"overview": overview, "nodes": nodes})
 		}
+		r.warnOfStanding()
 		if err := r.printTable(overviewRows(overview)); err != nil || len(nodes) == 0 {
 			return err
 		}
