@@ -21,7 +21,7 @@ func (s standing) led() bool { return s.Leader != "" && (s.Majority == nil || *s
 
 func (s standing) lastMajority() string {
 	if s.MajorityAge == nil {
-		return "has had no majority since it started"
+		return "has had no majority since it started, so it lists only what its last snapshot holds, not its log"
 	}
 	return fmt.Sprintf("last had a majority %v ago", time.Duration(*s.MajorityAge)*time.Second)
 }
