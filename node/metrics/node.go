@@ -68,7 +68,7 @@ func (s sink) members(status cluster.Status) {
 	s.flag("warren_leader", "1 if this node leads.", status.Leading)
 	s.counter("warren_elections_total", "Raft's term, which each election raises.", status.Elections)
 	s.counter("warren_applied_entries_total", "The index of the last log entry that this node has applied.", status.Applied)
-	s.gauge("warren_outsiders", "Nodes in touch with this one that hold its secret but belong to another cluster.", float64(len(status.Outsiders)))
+	s.gauge("warren_outsiders", "Nodes that are in touch with this one but belong to another cluster.", float64(len(status.Outsiders)))
 
 	// A wiped node and its old self share a name until one has replaced the other.
 	byName := map[string]cluster.Member{}
