@@ -83,8 +83,8 @@ type tuning struct {
 	// idleAppend is how often an idle leader sends an empty append. Commit notices
 	// do that job, which leaves it only to find followers that have restarted.
 	idleAppend time.Duration
-	// listenFirst is how long a sole founder waits to be called. A cluster calls
-	// at the last address of a missing member more often than that.
+	// listenFirst is how long founders wait to be called, if alone or with a silent
+	// seed. A cluster calls at the last address of a missing member more often than that.
 	listenFirst time.Duration
 	wall        func() int64
 	// route returns the address to dial for a peer's advertised one.

@@ -63,14 +63,16 @@ func (l *lobby) doubt(peers []string, welcomes map[string]*clusterpb.Welcome) st
 	if names := l.met.inClusters(); len(names) > 0 {
 		return fmt.Sprintf("a cluster was seen at %s; if it is gone for good, restart this node", strings.Join(names, ", "))
 	}
-	if seeds := g.gossip.SilentSeeds(); len(seeds) > 0 {
+	// The list may name a few spare nodes, but not enough for a cluster like this one.
+	found, silent := g.gossip.Seeds()
+	if len(silent) > 0 && len(silent) >= min(found, l.expect) {
 		return fmt.Sprintf("a cluster might exist at %s, where no node with this secret answers; start a node there, or take it out of --join",
-			strings.Join(seeds, ", "))
+			strings.Join(silent, ", "))
 	}
 	if len(welcomes) < len(peers) || !slices.Equal(peers, g.gossip.Peers()) {
 		return "a peer does not answer on its cluster port, and might belong to a cluster"
 	}
-	if l.expect == 1 && time.Since(l.opened) < g.tuning.listenFirst {
+	if (l.expect == 1 || len(silent) > 0) && time.Since(l.opened) < g.tuning.listenFirst {
 		return "a cluster might yet call at this address"
 	}
 	return ""

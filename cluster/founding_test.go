@@ -15,7 +15,7 @@ func (n *node) awaitObstacle(text string) {
 	}
 }
 
-func TestFoundersWaitForEveryAddressToJoin(t *testing.T) {
+func TestFoundersWaitForAClusterThatTheyCannotSee(t *testing.T) {
 	t.Parallel()
 	for name, founders := range map[string]int{"one": 1, "three": 3} {
 		t.Run(name, func(t *testing.T) {
@@ -38,6 +38,16 @@ func TestFoundersWaitForEveryAddressToJoin(t *testing.T) {
 			r.agree(1)
 		})
 	}
+}
+
+func TestFoundersDoNotWaitForASpare(t *testing.T) {
+	r := newRig(t, 4)
+	r.tuning.listenFirst = 0
+	for _, n := range r.nodes[:3] {
+		n.cfg.BootstrapExpect = 3
+		n.start()
+	}
+	r.settle()
 }
 
 func TestFounderWaitsForANameThatDoesNotResolve(t *testing.T) {

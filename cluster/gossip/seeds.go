@@ -7,25 +7,41 @@ import (
 	"strings"
 )
 
-// SilentSeeds returns the addresses to join at which Seek last found no node with the secret.
-// A name counts as found once all of its IPv4 addresses are, or all of its IPv6 ones.
-func (d *Directory) SilentSeeds() (silent []string) {
+// Seeds says at how many of the addresses to join Seek last found a node with the secret, and at
+// which it found none. A name that does not resolve counts as one address.
+func (d *Directory) Seeds() (found int, silent []string) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for _, seed := range d.addrs.seeds {
-		if !d.addrs.isOwn(seed) && !d.allAnswer(seed, netip.Addr.Is4) && !d.allAnswer(seed, netip.Addr.Is6) {
+		if d.addrs.isOwn(seed) {
+			found++
+			continue
+		}
+		ips := d.oneFamily(seed)
+		if len(ips) == 0 {
 			silent = append(silent, seed.String())
 		}
+		for _, ip := range ips {
+			if d.answers(seed, ip) {
+				found++
+			} else {
+				silent = append(silent, netip.AddrPortFrom(ip, seed.port).String())
+			}
+		}
 	}
-	return silent
+	return found, silent
 }
 
-func (d *Directory) allAnswer(seed endpoint, inFamily func(netip.Addr) bool) bool {
-	unanswered := func(ip netip.Addr) bool {
-		own := ip == d.addrs.advertiseIP && seed.port == d.addrs.advertise.port // Behind NAT, it may not reach itself.
-		return inFamily(ip) && !own && !d.answered[seed.gossipAt(ip)]
-	}
-	return slices.ContainsFunc(d.resolved[seed], inFamily) && !slices.ContainsFunc(d.resolved[seed], unanswered)
+// oneFamily returns a seed's IPv4 or IPv6 addresses, whichever answer, since a node may have one of each.
+func (d *Directory) oneFamily(seed endpoint) []netip.Addr {
+	ips := slices.Clone(d.resolved[seed])
+	sample := max(0, slices.IndexFunc(ips, func(ip netip.Addr) bool { return d.answers(seed, ip) }))
+	return slices.DeleteFunc(ips, func(ip netip.Addr) bool { return ip.Is4() != d.resolved[seed][sample].Is4() })
+}
+
+func (d *Directory) answers(seed endpoint, ip netip.Addr) bool {
+	own := ip == d.addrs.advertiseIP && seed.port == d.addrs.advertise.port // Behind NAT, it may not reach itself.
+	return own || d.answered[seed.gossipAt(ip)]
 }
 
 // isOwn knows the host's own name, since that often resolves to an address that the node is not bound to.
