@@ -80,7 +80,7 @@ func TestALoneNodeWhoseReadHangsIsUnreadyAndThenStops(t *testing.T) {
 	_, err := c.Consume("backlog", "", false, false, false, true, nil) // The answer would wait behind a body.
 	must(t, err)
 	awaitSick(t, node)
-	next(t, "the node to close its client", c.Closed)
+	_ = next(t, "the node to close its client", c.Closed) // The reason would wait behind a body too.
 	must(t, differs(node.Wait(), 1))
 	contains(t, node.Stderr(), "has not answered for 5s: a read of")
 }
