@@ -16,36 +16,38 @@ type desk struct {
 
 type request struct {
 	from    Address
-	payload Ref // An adminpb.Command.
+	payload Ref   // An adminpb.Command.
+	unread  parts // Definitions that it puts, and that are not checked yet.
 }
 
-func (m *Machine) request(from Address, payload Ref) {
-	m.liveBytes += int64(payload.Size)
-	if m.desk.requests = append(m.desk.requests, request{from, payload}); len(m.desk.requests) == 1 {
+func (m *Machine) request(r request) {
+	m.liveBytes += int64(r.payload.Size)
+	if m.desk.requests = append(m.desk.requests, r); len(m.desk.requests) == 1 {
 		m.desk.wake(m)
 	}
 }
 
 func (d *desk) wake(m *Machine) {
 	for len(d.requests) > 0 {
-		first := d.requests[0]
+		first := &d.requests[0]
 		if m.effort.steps <= 0 || m.err != nil || !m.serveRequest(first) {
 			m.schedule(d, m.now)
 			return
 		}
 		m.liveBytes -= int64(first.payload.Size)
+		m.dropParts(&first.unread, len(first.unread))
 		d.requests, d.change = d.requests[1:], nil
 	}
 	d.requests = nil
 }
 
 // serveRequest reports whether it has finished.
-func (m *Machine) serveRequest(r request) bool {
+func (m *Machine) serveRequest(r *request) bool {
 	if m.desk.change == nil && !m.begin(r) {
 		return true
 	}
 	c := m.desk.change
-	done, err := m.advanceChange(c)
+	done, err := m.advanceChange(c, &r.unread)
 	if done {
 		m.account.topology -= c.promised
 		m.result(r.from, err)
@@ -54,12 +56,7 @@ func (m *Machine) serveRequest(r request) bool {
 }
 
 // begin answers a request, or reports that it has become a change.
-func (m *Machine) begin(r request) bool {
-	if definitions, ok := m.largePut(r.payload); ok {
-		m.desk.change = m.newChange()
-		m.desk.change.unread = definitions
-		return true
-	}
+func (m *Machine) begin(r *request) bool {
 	var decoded adminpb.Command
 	if payload, ok := m.read(r.payload); !ok || !m.decode(payload, &decoded) {
 		decoded.Kind = nil

@@ -111,7 +111,7 @@ func payloadOf(encoded Ref, size int) Ref { return encoded.Part(int(encoded.Size
 func (m *Machine) command(e *epoch, c *command.Command, payload Ref) (wait error) {
 	to := Address{e.Epoch, c.Handle}
 	switch c.Op {
-	case command.Publish, command.Method, command.Written, command.Transaction, command.FailChannel:
+	case command.Publish, command.Method, command.Written, command.Publishes, command.Transaction, command.FailChannel:
 		if ch := m.channel(e, to); ch != nil && !ch.failed {
 			return m.channelCommand(ch, c, payload)
 		}
@@ -139,7 +139,9 @@ func (m *Machine) command(e *epoch, c *command.Command, payload Ref) (wait error
 	case command.Resources:
 		m.noteResources(e, c.Payload)
 	case command.Admin:
-		m.request(to, payload)
+		m.request(request{to, payload, e.takeUpload(c.Handle)})
+	case command.Definitions:
+		m.upload(e, c.Handle, payload)
 	}
 	return nil
 }
@@ -159,6 +161,8 @@ func (m *Machine) channelCommand(ch *channel, c *command.Command, payload Ref) (
 		cause, err = amqpwire.BasicPublishID, m.publish(ch, c, payload)
 	case command.Method:
 		cause, err = m.method(ch, c)
+	case command.Publishes:
+		m.addPart(&ch.publishes, payload)
 	case command.Transaction:
 		cause, err = m.commit(ch, payload)
 	case command.Written:

@@ -2,6 +2,7 @@ package fsm
 
 import (
 	"warren/fsm/access"
+	"warren/fsm/command"
 	"warren/fsm/policy"
 	"warren/fsm/sorted"
 	"warren/proto/adminpb"
@@ -12,7 +13,6 @@ import (
 // since is left as it is, and a binding whose end one has deleted counts as having gone with it.
 type change struct {
 	id       uint64
-	unread   Ref           // The definitions that are not checked yet.
 	rules    *access.State // As they will be. Nil once they are in force.
 	promised int64         // The memory that is kept for it.
 
@@ -101,18 +101,19 @@ func (m *Machine) putRulesInForce(c *change) {
 }
 
 // advanceChange goes on with a change for as long as the effort lasts.
-func (m *Machine) advanceChange(c *change) (done bool, err error) {
-	for c.unread.Size > 0 {
-		if m.effort.steps <= 0 {
+func (m *Machine) advanceChange(c *change, unread *parts) (done bool, err error) {
+	for len(*unread) > 0 {
+		if !m.effort.spend(2 * int((*unread)[0].Size)) {
 			return false, nil
 		}
-		part, err := m.nextPart(&c.unread)
-		if err == nil {
-			err = m.planPut(c, part)
+		part := new(adminpb.Definitions)
+		if data, ok := m.read((*unread)[0]); !ok || !m.decode(data, part) {
+			return true, command.ErrMalformed
 		}
-		if err != nil {
+		if err := m.planPut(c, part); err != nil {
 			return true, err
 		}
+		m.dropParts(unread, 1)
 	}
 	create := func(v planned[struct{}]) bool {
 		m.redeem(c, newVHostMemory(v.name))

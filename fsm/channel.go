@@ -44,6 +44,7 @@ type channel struct {
 	unacked          sorted.List[outstanding]
 	unwritten        sorted.List[outstanding] // Auto-acked ones, which are settled once written.
 	uncommitted      uncommitted
+	publishes        parts // Of the transaction that is about to be committed.
 	timeouts         sorted.List[ackTimeout]
 	wakeup
 
@@ -236,6 +237,7 @@ func (m *Machine) emptyChannel(ch *channel) bool {
 		return false
 	}
 	ch.uncommitted = uncommitted{}
+	m.dropParts(&ch.publishes, len(ch.publishes))
 	for _, deliveries := range []*sorted.List[outstanding]{&ch.unacked, &ch.unwritten} {
 		for deliveries.Len() > 0 {
 			if !m.effort.spend(failed.cost()) {

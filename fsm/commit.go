@@ -14,9 +14,9 @@ const maxTransactionEnqueues = 250_000
 // failure leaves nothing done. After that it is completed even if its channel is lost. Meanwhile no
 // client changes a binding in its virtual host, so that each message goes where it was checked to.
 type commit struct {
-	publishes Ref
-	next      uint32 // The offset of the one that its present pass has got to.
-	checked   bool
+	part    int    // Of the channel's publishes, to which its present pass has got.
+	next    uint32 // The offset in that.
+	checked bool
 
 	enqueues   int
 	demand     demand // Its memory is kept for it, and also covers the admissions.
@@ -24,18 +24,19 @@ type commit struct {
 }
 
 // commit applies a Transaction command, whose payload is stored at a place.
-func (m *Machine) commit(ch *channel, publishes Ref) (amqpwire.MethodID, error) {
+func (m *Machine) commit(ch *channel, last Ref) (amqpwire.MethodID, error) {
 	if ch.mode != transactional {
 		return amqpwire.TxCommitID, amqpwire.Errorf(amqpwire.PreconditionFailed, "channel is not transactional")
 	}
 	if ch.commit == nil {
-		m.addCommit(ch, &commit{publishes: publishes})
-		m.liveBytes += int64(publishes.Size)
+		m.addCommit(ch, new(commit))
+		m.addPart(&ch.publishes, last)
 	}
 	if !ch.commit.checked {
 		if cause, err := m.checkCommit(ch, ch.commit); err != nil {
 			if err != errUnfinished { //nolint:errorlint // Never wrapped.
 				m.removeCommit(ch)
+				m.dropLastPart(&ch.publishes) // It comes again with the command.
 			}
 			return cause, err
 		}
@@ -55,7 +56,6 @@ func (m *Machine) addCommit(ch *channel, c *commit) {
 
 func (m *Machine) removeCommit(ch *channel) {
 	m.account.messages -= ch.commit.demand.memory
-	m.liveBytes -= int64(ch.commit.publishes.Size)
 	ch.vhost.commits--
 	ch.commit = nil
 }
@@ -65,40 +65,41 @@ func (m *Machine) removeCommit(ch *channel) {
 func (m *Machine) checkCommit(ch *channel, c *commit) (cause amqpwire.MethodID, err error) {
 	m.account.messages -= c.demand.memory
 	defer func() { m.account.messages += c.demand.memory }()
-	for c.next < c.publishes.Size && m.effort.steps > 0 {
-		publish, place, ok := m.nextPublish(c)
+	for c.hasMore(ch) && m.effort.steps > 0 {
+		publish, place, ok := m.nextPublish(ch, c)
 		if !ok {
 			return amqpwire.TxCommitID, command.ErrMalformed
 		}
 		if cause, err := m.prepare(ch, &publish, place, c); err != nil {
 			return cause, err
 		}
-		c.pass(place)
+		c.pass(ch, place)
 	}
 	if c.demand.memory > m.backlogRoom() {
 		return amqpwire.TxCommitID, amqpwire.Errorf(amqpwire.PreconditionFailed,
 			"the cluster has too little memory for a transaction that enqueues %d messages or more", c.enqueues)
 	}
-	if c.publishes.Size > 0 {
+	if len(ch.publishes) > 1 || ch.publishes[0].Size > 0 {
 		if err := m.roomToPublish(ch.vhost, &c.demand); err != nil {
 			return amqpwire.TxCommitID, err
 		}
 	}
-	switch unfinished := c.next < c.publishes.Size; {
+	switch unfinished := c.hasMore(ch); {
 	case ch.vhost.commits > 1 && (unfinished || c.admissions.Len() > 0): // The other may count on the same room.
 		return 0, errHeld
 	case unfinished:
 		return 0, errUnfinished
 	}
-	c.next, c.checked, c.admissions = 0, true, sorted.Map[uint64, *admission]{}
+	c.part, c.next, c.checked, c.admissions = 0, 0, true, sorted.Map[uint64, *admission]{}
 	return 0, nil
 }
 
 // nextPublish returns the command that a commit has got to, and where its payload is. It reads no
 // more of a large one than routing needs.
-func (m *Machine) nextPublish(c *commit) (publish command.Command, payload Ref, ok bool) {
+func (m *Machine) nextPublish(ch *channel, c *commit) (publish command.Command, payload Ref, ok bool) {
 	const mostHead = 1 << 20
-	left := c.publishes.Part(int(c.next), int(c.publishes.Size-c.next))
+	part := ch.publishes[c.part]
+	left := part.Part(int(c.next), int(part.Size-c.next))
 	header, _ := m.read(left.Part(0, min(int(left.Size), command.MaxHeaderSize)))
 	size, err := publish.Head(header)
 	if err != nil || size > uint64(left.Size) || publish.Op != command.Publish {
@@ -112,7 +113,17 @@ func (m *Machine) nextPublish(c *commit) (publish command.Command, payload Ref, 
 	return publish, payload, ok
 }
 
-func (c *commit) pass(payload Ref) { c.next = payload.Offset + payload.Size - c.publishes.Offset }
+func (c *commit) pass(ch *channel, payload Ref) {
+	c.next = payload.Offset + payload.Size - ch.publishes[c.part].Offset
+}
+
+// hasMore moves on to the next part that has a publish left, if there is one.
+func (c *commit) hasMore(ch *channel) bool {
+	for c.part < len(ch.publishes) && c.next == ch.publishes[c.part].Size {
+		c.part, c.next = c.part+1, 0
+	}
+	return c.part < len(ch.publishes)
+}
 
 // prepare checks a publish.
 func (m *Machine) prepare(ch *channel, publish *command.Command, place Ref, c *commit) (amqpwire.MethodID, error) {
@@ -150,18 +161,19 @@ func (m *Machine) completeCommit(ch *channel) bool {
 		return false
 	}
 	m.removeCommit(ch)
+	m.dropParts(&ch.publishes, len(ch.publishes))
 	return true
 }
 
 func (m *Machine) commitPublishes(ch *channel, c *commit) bool {
 	for m.spread(ch.vhost, &ch.fanOut) {
-		if c.next == c.publishes.Size {
+		if !c.hasMore(ch) {
 			return true
 		}
 		if m.effort.steps <= 0 {
 			return false
 		}
-		publish, place, ok := m.nextPublish(c)
+		publish, place, ok := m.nextPublish(ch, c)
 		if !ok {
 			return false // Storage has failed.
 		}
@@ -173,7 +185,7 @@ func (m *Machine) commitPublishes(ch *channel, c *commit) bool {
 			m.effort.steps -= m.router.count()
 			m.accept(ch, x, &m.envelope, publish.Flags)
 		}
-		c.pass(place)
+		c.pass(ch, place)
 	}
 	return false
 }

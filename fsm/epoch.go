@@ -25,6 +25,7 @@ type epoch struct {
 	connections sorted.Map[command.Handle, *connection]
 	channels    sorted.Map[command.Handle, *channel]
 	inboxes     sorted.Map[command.Handle, *inbox]
+	uploads     sorted.Map[command.Handle, *upload]
 	ended       bool // What it had open is still being closed.
 	wakeup
 }
@@ -134,6 +135,10 @@ func (e *epoch) wake(m *Machine) {
 		}
 		m.removeInbox(e, in)
 		return true
+	}
+	for _, u := range e.uploads.Values() {
+		unfinished := e.takeUpload(u.request)
+		m.dropParts(&unfinished, len(unfinished))
 	}
 	if drain(&e.inboxes, removeInbox) && drain(&e.connections, m.closeConnection) && drain(&e.channels, m.loseChannel) {
 		m.unschedule(e)

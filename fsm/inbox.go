@@ -33,7 +33,7 @@ func (m *Machine) clientOf(e *epoch, c *command.Command) (client command.Handle,
 	switch c.Op {
 	case command.CloseConnection:
 		return c.Handle, nil
-	case command.Publish, command.Method, command.Transaction, command.FailChannel, command.CloseChannel:
+	case command.Publish, command.Method, command.Publishes, command.Transaction, command.FailChannel, command.CloseChannel:
 		if ch = m.channel(e, Address{e.Epoch, c.Handle}); ch != nil {
 			return ch.client(), ch
 		}
@@ -115,7 +115,7 @@ func unreadOf(c *command.Command) uint32 {
 	var message command.Message
 	switch {
 	case len(c.Payload) <= runBytes:
-	case c.Op == command.Transaction:
+	case c.Op == command.Publishes, c.Op == command.Transaction:
 		return uint32(len(c.Payload))
 	case c.Op == command.Publish && message.Parse(c.Payload) == nil:
 		return uint32(len(message.Body))

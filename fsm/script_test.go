@@ -122,7 +122,13 @@ func (s *script) run(text string) {
 		s.control(&commandpb.Control{Kind: &commandpb.Control_RaiseVersion{RaiseVersion: &commandpb.RaiseVersion{Version: feature.Latest}}})
 	case "redrive", "policy", "limit", "delete-vhost", "force-close", "import", "permit":
 		request := s.newClient("admin", "n1")
-		s.send(request.Epoch, s.proto(command.Admin, request.Handle, s.adminCommand(l)))
+		admin := s.adminCommand(l)
+		if l.word(0) != "import" {
+			s.send(request.Epoch, s.proto(command.Admin, request.Handle, admin))
+			return
+		}
+		commands, _ := command.AppendPut(nil, request.Handle, admin.GetPut(), fullEffort.steps/4+1)
+		s.send(request.Epoch, commands)
 	default:
 		c := s.channel(l.word(0))
 		if commands := s.commands(c, l); commands != nil {
@@ -278,7 +284,13 @@ func (s *script) commands(c *client, l line) (commands []byte) {
 		}
 		return command.Command{Op: command.CloseConnection, Handle: conn.Handle}.Append(nil)
 	case "commit":
-		commands, c.transaction = command.Command{Op: command.Transaction, Handle: c.Handle, Payload: c.transaction}.Append(nil), nil
+		early := command.Prefix(c.transaction, len(c.transaction)/2)
+		if s.version() == 1 || len(early) == 0 {
+			early = nil
+		} else {
+			commands = command.Command{Op: command.Publishes, Handle: c.Handle, Payload: early}.Append(nil)
+		}
+		commands, c.transaction = command.Command{Op: command.Transaction, Handle: c.Handle, Payload: c.transaction[len(early):]}.Append(commands), nil
 		return commands
 	case "rollback":
 		c.transaction = nil

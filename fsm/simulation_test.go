@@ -329,13 +329,15 @@ func waitingCommands(m *Machine) map[Ref]bool {
 			}
 		}
 		for ch := range e.channels.All() {
-			if ch.commit != nil {
-				refs[ch.commit.publishes] = true
+			for _, part := range ch.publishes {
+				refs[part] = true
 			}
 		}
 	}
 	for _, r := range m.desk.requests {
-		refs[r.payload] = true
+		for _, part := range append(parts{r.payload}, r.unread...) {
+			refs[part] = true
+		}
 	}
 	return refs
 }

@@ -13,6 +13,7 @@ func (c *stateCoder) desk() {
 	codec.Slice(c.Coder, &d.requests, func(r *request) {
 		c.address(&r.from)
 		c.ref(&r.payload)
+		c.parts(&r.unread)
 	})
 	if optional(c, &d.change) {
 		c.change(d.change)
@@ -21,7 +22,6 @@ func (c *stateCoder) desk() {
 
 func (c *stateCoder) change(change *change) {
 	c.uints(&change.id)
-	change.unread.Code(c.Coder)
 	if c.ints(&change.promised); c.Reading() {
 		c.m.account.topology += change.promised
 	}

@@ -18,6 +18,12 @@ func (c *stateCoder) ref(r *Ref) {
 	c.refs.Add(*r)
 }
 
+func (c *stateCoder) parts(p *parts) {
+	if codec.Slice(c.Coder, (*[]Ref)(p), c.ref); c.Reading() {
+		c.m.account.clients += int64(len(*p)) * runMemory
+	}
+}
+
 func (c *stateCoder) budget() {
 	b := &c.m.budget
 	c.ints(&b.written)
@@ -44,6 +50,12 @@ func (c *stateCoder) epochWork(e *epoch) {
 	c.Bool(&e.ended, &e.Reported)
 	c.ints(&e.Memory, &e.DiskUntil)
 	c.timer(e)
+	codec.Each(c.Coder, codec.Within(c.Coder, &e.uploads), func(u *upload) {
+		codec.Int(c.Coder, &u.request)
+		if c.parts(&u.parts); c.Reading() {
+			e.uploads.Put(u.request, u)
+		}
+	})
 	codec.Each(c.Coder, codec.Within(c.Coder, &e.inboxes), func(in *inbox) {
 		c.address(&in.client)
 		c.ints(&in.since)
@@ -64,6 +76,7 @@ func (c *stateCoder) channelWork(ch *channel) {
 	c.Bool(&ch.closing, &ch.settling)
 	c.uints(&ch.heardAt)
 	c.String(&ch.cursor)
+	c.parts(&ch.publishes)
 	c.fanOut(ch.vhost, &ch.fanOut)
 	if optional(c, &ch.commit) {
 		if c.commit(ch.commit); c.Reading() {
@@ -73,7 +86,7 @@ func (c *stateCoder) channelWork(ch *channel) {
 }
 
 func (c *stateCoder) commit(commit *commit) {
-	c.ref(&commit.publishes)
+	codec.Int(c.Coder, &commit.part)
 	codec.Int(c.Coder, &commit.next)
 	codec.Int(c.Coder, &commit.enqueues)
 	c.Bool(&commit.checked)

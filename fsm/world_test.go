@@ -175,7 +175,6 @@ func shrinkEffort(tb testing.TB, units int) {
 func shrinkSteps(tb testing.TB, steps int) {
 	override(tb, &fullEffort.steps, steps)
 	override(tb, &wideFanOut, 2)
-	override(tb, &partBytes, 1)
 }
 
 func override[T any](tb testing.TB, variable *T, value T) {

@@ -61,6 +61,12 @@ const (
 	// Abandon has no payload: Handle is a connection whose client is gone. If its commands wait for
 	// room, all but the closes are dropped. From format 2.
 	Abandon
+	// Publishes carries early Publish commands of the channel's next Transaction, so that no entry
+	// has to hold a large one whole. From format 2.
+	Publishes
+	// Definitions does the same with an adminpb.Definitions for the Admin command, an empty put, that
+	// follows under its Handle. From format 2.
+	Definitions
 
 	firstUnknownOp
 )

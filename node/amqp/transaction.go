@@ -14,6 +14,9 @@ const smallTransaction = 256 << 10
 // freeCommit is the size up to which a commit joins the other commands without waiting for room.
 const freeCommit = 4 << 10
 
+// largeCommit is the size from which one entry for all of it would hold up others.
+const largeCommit = 1 << 20
+
 var errNotTransactional = amqpwire.Errorf(amqpwire.PreconditionFailed, "channel is not transactional")
 
 // transaction holds a channel's publishes until it commits them as one command. The state
@@ -95,6 +98,9 @@ func (ch *channel) commit() error {
 		c.commands = tx.appendAs(commit, buffers.Grow(c.commands, size))
 		return nil
 	}
+	if len(tx.parts) > 1 && size > largeCommit && c.server.Replica.Features().SplitWork {
+		return ch.commitInParts(commit)
+	}
 	room, err := c.reserve(c.server.shareFor(size), replica.ParcelCost(size))
 	if err != nil {
 		return err
@@ -102,6 +108,22 @@ func (ch *channel) commit() error {
 	p := replica.NewParcel(size)
 	p.Commands = tx.appendAs(commit, p.Commands)
 	c.relayParcel(p, &room)
+	return nil
+}
+
+// commitInParts lets other clients' commands come between the parts of a large transaction.
+func (ch *channel) commitInParts(commit command.Command) error {
+	c, tx := ch.conn, ch.tx
+	size := tx.size + (len(tx.parts)+1)*command.MaxHeaderSize
+	room, err := c.reserve(c.server.shareFor(size), size)
+	if err != nil {
+		return err
+	}
+	commands := make([]byte, 0, size)
+	for _, part := range tx.parts {
+		commands = command.Command{Op: command.Publishes, Handle: ch.handle, Payload: part.Commands}.Append(commands)
+	}
+	c.relayParcel(replica.Parcel{Commands: commit.Append(commands)}, &room)
 	return nil
 }
 

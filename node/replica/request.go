@@ -10,32 +10,52 @@ import (
 	"warren/cluster/wake"
 	"warren/fsm"
 	"warren/fsm/command"
+	"warren/proto/adminpb"
 )
+
+// importPartBytes is how much of a large import the machine checks at a time.
+const importPartBytes = 8 << 10
 
 // Sync returns once the replica holds all that was committed before the call.
 func (r *Replica) Sync(ctx context.Context) error {
-	_, err := r.request(ctx, command.Barrier, nil)
+	_, err := r.request(ctx, func(s *Session, h command.Handle) error {
+		s.own.Submit(command.Command{Op: command.Barrier, Handle: h}.Append(nil))
+		return nil
+	})
 	return err
 }
 
-// Admin applies an adminpb.Command and returns the machine's result.
-func (r *Replica) Admin(ctx context.Context, admin proto.Message) (any, error) {
-	payload, err := proto.Marshal(admin)
-	if err != nil {
-		return nil, err
-	}
-	return r.request(ctx, command.Admin, payload)
+// Admin applies a command and returns the machine's result.
+func (r *Replica) Admin(ctx context.Context, admin *adminpb.Command) (any, error) {
+	return r.request(ctx, func(s *Session, h command.Handle) error {
+		if put := admin.GetPut(); r.Features().SplitWork && proto.Size(put) > importPartBytes {
+			commands, err := command.AppendPut(nil, h, put, importPartBytes)
+			s.NewSource().Submit(commands) // So that the node's other commands need not wait behind it.
+			return err
+		}
+		payload, err := proto.Marshal(admin)
+		if err != nil {
+			return err
+		}
+		request := command.Command{Op: command.Admin, Handle: h, Payload: payload}
+		p := NewParcel(request.MaxSize())
+		p.Commands = request.Append(p.Commands)
+		s.own.submit(submission{Parcel: p}, false)
+		return nil
+	})
 }
 
-func (r *Replica) request(ctx context.Context, op command.Op, payload []byte) (any, error) {
+// request returns the result of what submit sends under a new handle. If that fails, it must have
+// sent nothing.
+func (r *Replica) request(ctx context.Context, submit func(*Session, command.Handle) error) (any, error) {
 	box, err := r.newMailbox(ctx)
 	if err != nil {
 		return nil, err
 	}
-	request := command.Command{Op: op, Handle: box.handle, Payload: payload}
-	p := NewParcel(request.MaxSize())
-	p.Commands = request.Append(p.Commands)
-	box.session.own.submit(submission{Parcel: p}, false)
+	if err := submit(box.session, box.handle); err != nil {
+		box.session.unregister(box.handle)
+		return nil, err
+	}
 	effect, err := box.next(ctx)
 	if err != nil {
 		return nil, err

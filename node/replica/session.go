@@ -63,6 +63,12 @@ func (s *Session) Register(r Receiver) command.Handle {
 	return handle
 }
 
+func (s *Session) unregister(handle command.Handle) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.receivers, handle)
+}
+
 // dispatch hands each run of effects for one handle to its receiver.
 func (s *Session) dispatch(effects []fsm.Effect) {
 	s.mu.Lock()

@@ -21,7 +21,7 @@ import (
 
 const (
 	topic         = "reset-password"
-	commitTimeout = 10 * time.Second
+	commitTimeout = time.Minute // It may have to wait for a large import.
 )
 
 // Request asks for a user to have a password. The password itself never leaves the asker.
