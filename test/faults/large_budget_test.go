@@ -197,7 +197,7 @@ func TestLargeBudgetAFullFollowerInstallsASnapshot(t *testing.T) {
 			s.sync()
 			laggard.Thaw()
 			laggard.WaitLogged("receiving a snapshot")
-			laggard.WaitLogged("fell too far behind")
+			laggard.WaitLogged("closing all clients")
 			laggard.WaitReady()
 			survivesAKill(t, cluster)
 			laggard.Call("DELETE", state.path, "")
