@@ -92,7 +92,14 @@ func (v *vhost) waitlistsOf(source string, exchangeID uint64) iter.Seq[*waitlist
 }
 
 func (v *vhost) waitlisted(source string, exchangeID uint64) (memory int64, totals backlog.Totals) {
-	for w := range v.waitlistsOf(source, exchangeID) {
+	if v.waitlists.Len() == 0 {
+		return 0, totals // It is asked for each target of a message.
+	}
+	return sumUp(v.waitlistsOf(source, exchangeID))
+}
+
+func sumUp(waitlists iter.Seq[*waitlist]) (memory int64, totals backlog.Totals) {
+	for w := range waitlists {
 		memory += w.charged
 		totals.Include(w.messages.Totals)
 	}

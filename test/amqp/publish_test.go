@@ -3,6 +3,7 @@ package amqp_test
 import (
 	"bytes"
 	"crypto/rand"
+	"fmt"
 	"math"
 	"reflect"
 	"testing"
@@ -162,6 +163,22 @@ func TestTransactions(t *testing.T) {
 			c.must(c.TxCommit())
 			c.must(c.TxCommit())
 			observer.holds("q", "a b")
+		},
+		"one of megabytes arrives whole and in order": func(c *client) {
+			const messages = 6000
+			c.queue("q")
+			observer := begin(c)
+			body := func(i int) string { return fmt.Sprintf("%0*d", 500+i%1000/999*300_000, i) }
+			for i := range messages {
+				c.post("", "q", text(body(i)))
+			}
+			c.must(c.TxCommit())
+			consumer := observer.consume("q")
+			for i := range messages {
+				if string(consumer.next().Body) != body(i) {
+					c.t.Fatalf("message %d is not in its place", i)
+				}
+			}
 		},
 		"a close rolls back": func(c *client) {
 			c.filled("a")

@@ -2,6 +2,7 @@ package api_test
 
 import (
 	"bytes"
+	"fmt"
 	"mime/multipart"
 	"os"
 	"path/filepath"
@@ -82,6 +83,29 @@ func fixture(t *testing.T, name string) string {
 }
 
 // rabbitmq-4.2.json was exported by RabbitMQ 4.2.5. rabbitmq-3.json is written in the forms of 3.x.
+func TestALargeImportIsAllOrNothingToo(t *testing.T) {
+	warrenOnly(t)
+	c := start(t)
+	var queues, bindings strings.Builder
+	for i := range 3000 {
+		fmt.Fprintf(&queues, `{"name":"q%d"},`, i)
+		fmt.Fprintf(&bindings, `{"source":"amq.fanout","destination":"q%d","destination_type":"queue"},`, i)
+	}
+	endingWith := func(destination string) string {
+		return fmt.Sprintf(`{"queues":[%s{"name":"last"}],"bindings":[%s{"source":"amq.fanout","destination":%q,"destination_type":"queue"}]}`,
+			&queues, &bindings, destination)
+	}
+	c.want("POST definitions/$v", endingWith("none"), 400, "")
+	c.want("GET queues/$v/q0", "", 404, "")
+	if got := c.send("POST definitions/$v", endingWith("last")); got.status >= 300 {
+		t.Fatalf("the import gave %d: %s", got.status, got.body)
+	}
+	c.want("POST exchanges/$v/amq.fanout/publish", publishing("", "m"), 200, `{"routed":true}`)
+	for _, queue := range []string{"q0", "q2999", "last"} {
+		c.get("queues/$v/"+queue, `{"messages":1}`)
+	}
+}
+
 func TestExportsOfRabbitMQImport(t *testing.T) {
 	warrenOnly(t)
 	t.Parallel()
