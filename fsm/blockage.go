@@ -52,7 +52,7 @@ func (m *Machine) Alarm() string {
 
 // block tells a client why it waits, and names the holder only if it has some permission for that.
 func (m *Machine) block(in *inbox, b Blockage) {
-	m.countBlocked(in.blockage, -1)
+	m.unblock(in)
 	if in.blockage = b; m.countBlocked(b, 1) == 1 {
 		m.emit(Effect{Kind: Notice, Detail: new(b)})
 	}
@@ -62,6 +62,12 @@ func (m *Machine) block(in *inbox, b Blockage) {
 		b.Holder = arguments.Resource{}
 	}
 	m.tell(in, Effect{Kind: Pause, Detail: new(b)})
+}
+
+func (m *Machine) unblock(in *inbox) {
+	if in.blockage.Cause != "" && m.countBlocked(in.blockage, -1) == 0 {
+		m.emit(Effect{Kind: Notice, Detail: &Lifted{in.blockage.Error()}})
+	}
 }
 
 func (m *Machine) countBlocked(b Blockage, more int) (connections int) {

@@ -34,7 +34,7 @@ const (
 	Closed
 	// Result answers a request. Detail is nil, a value or an error.
 	Result
-	// Notice has no address. Detail is a *Parked, *Blockage or *Forgetful for the log, or a
+	// Notice has no address. Detail is a *Parked, *Blockage, *Lifted or *Forgetful for the log, or a
 	// *commandpb.Compare that asks every node for an Excerpt.
 	Notice
 	// Pause asks that a connection is not read, since its commands wait. If they wait for room, a
@@ -63,6 +63,9 @@ type Failure struct {
 type Parked struct {
 	VHost, Queue, ParkingQueue, Reason string
 }
+
+// Lifted reports that a blockage holds up no connection any more.
+type Lifted struct{ Reason string }
 
 // Forgetful reports the first time that a queue has had to forget a deduplication ID early.
 type Forgetful struct {

@@ -78,7 +78,7 @@ func (m *Machine) removeInbox(e *epoch, in *inbox) {
 	}
 	e.inboxes.Delete(in.client.Handle)
 	m.account.clients -= inboxMemory
-	m.countBlocked(in.blockage, -1)
+	m.unblock(in)
 	m.unschedule(in)
 }
 

@@ -136,6 +136,8 @@ func (s *script) describe(e Effect) string {
 			return "log: " + detail.Error()
 		}
 		return "is blocked: " + detail.Error()
+	case *Lifted:
+		return "log: no longer " + detail.Reason
 	case error:
 		return detail.Error()
 	}

@@ -19,6 +19,9 @@ import (
 // maxMessageSizeLimit keeps the largest transaction within what one log entry can hold.
 const maxMessageSizeLimit = 60 << 20
 
+// safeMemoryLimit is the least in which the program and one large message fit beside all shares.
+const safeMemoryLimit = 256 << 20
+
 // minMemoryLimit catches a missing unit, which would block publishers for good.
 const minMemoryLimit = 16 << 20
 

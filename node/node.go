@@ -51,6 +51,9 @@ func Run(ctx context.Context, config Config) (err error) {
 	if err := config.Limits.Complete(); err != nil {
 		return err
 	}
+	if config.Limits.Memory < safeMemoryLimit {
+		config.Logger.Warn("with less than 256 MiB of memory, the node may not stay inside it", "memory_limit", config.Limits.Memory)
+	}
 	n.allowance = allowance.New(config.Limits.InFlight())
 	if n.definitions, err = readDefinitions(config.Definitions, n.allowance); err != nil {
 		return err

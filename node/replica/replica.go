@@ -211,6 +211,8 @@ func (r applier) logNotice(notice any) {
 	switch n := notice.(type) {
 	case *fsm.Blockage:
 		r.shortages.Log(slog.LevelWarn, "blocking publishers", "reason", n.Error())
+	case *fsm.Lifted:
+		r.shortages.Log(slog.LevelInfo, "no publisher waits any more", "reason", n.Reason)
 	case *fsm.Parked:
 		if r.group.Status().Leading {
 			r.config.Logger.Warn("a queue has parked its first message",

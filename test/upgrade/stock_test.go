@@ -58,6 +58,9 @@ func (s *stock) expand(text string) string { return strings.ReplaceAll(text, "$v
 func (s *stock) ask(node *harness.Node, path string) (answer any) {
 	s.t.Helper()
 	must(s.t, json.Unmarshal([]byte(node.Call("GET", "/api/"+s.expand(path), "")), &answer))
+	if export, ok := answer.(map[string]any); ok {
+		delete(export, "product_version") // It is that of the build which is asked.
+	}
 	return answer
 }
 

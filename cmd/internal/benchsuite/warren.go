@@ -39,7 +39,7 @@ func slowDisk(dir string) disk.FS { return disk.SlowSync(disk.Dir(dir), %d) }
 	err = s.try(func() {
 		binary = harness.PatchedBinary(&s, "slow-disk",
 			harness.Patch{File: "cluster/slowdisk.go", New: fmt.Sprintf(source, delay)},
-			harness.Patch{File: "cluster/group.go", Old: "storage.Options{}", New: "storage.Options{FS: slowDisk(cfg.DataDir)}"})
+			harness.Patch{File: "cluster/group.go", Old: "return open(cfg,", New: "options.FS = slowDisk(cfg.DataDir)\n\treturn open(cfg,"})
 	})
 	return binary, errors.Join(err, s.close())
 }

@@ -119,6 +119,8 @@ func (r *remote) advise(err error) error {
 			r.api.URL(), unreached.Err)
 	case apiclient.HasStatus(err, http.StatusUnauthorized), apiclient.HasStatus(err, http.StatusForbidden):
 		return fmt.Errorf("refused as user %q: %w; check --user and the password, and the user's tags and permissions", r.api.User, err)
+	case apiclient.HasStatus(err, http.StatusServiceUnavailable) && strings.Contains(err.Error(), "publishing is blocked"):
+		return fmt.Errorf("%w; consume or purge messages to make room", err)
 	case apiclient.HasStatus(err, http.StatusServiceUnavailable):
 		return fmt.Errorf("%w; see 'warren status' for alarms and nodes that are down, or try another node with --url", err)
 	}
