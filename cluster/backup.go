@@ -86,8 +86,8 @@ func withRemedy(err error, dataDir string) error {
 	if errors.Is(err, storage.ErrUnfinishedRestore) {
 		return fmt.Errorf("%w; run 'warren restore' again or, to start empty, 'warren cluster rebuild --data-dir %s'", err, dataDir)
 	}
-	if _, damaged := errors.AsType[*storage.DamageError](err); !damaged {
-		return err
+	if _, damaged := errors.AsType[*storage.DamageError](err); damaged {
+		return beyondMending(err, dataDir)
 	}
-	return fmt.Errorf("%w; to copy this node's data afresh from its peers, run 'warren cluster rebuild --data-dir %s' and start it again (a lone node needs 'warren restore' and a backup)", err, dataDir)
+	return err
 }

@@ -2,8 +2,6 @@ package cluster
 
 import (
 	"bytes"
-	"os"
-	"path/filepath"
 	"testing"
 )
 
@@ -56,31 +54,4 @@ func TestRecoverFromTheOneSurvivor(t *testing.T) {
 	lost.start()
 	r.settle()
 	r.agree(21)
-}
-
-func TestDamageNamesTheFileAndTheRemedy(t *testing.T) {
-	r := startRig(t, 3)
-	_, followers := r.settle()
-	n := followers[0]
-	n.write(load{count: 20, size: 1000})
-	body, err := n.Read(n.machine.copy().Kept[3])
-	must(t, err)
-	n.stop()
-
-	files, _ := filepath.Glob(filepath.Join(n.cfg.DataDir, "*"))
-	damaged := "no file"
-	for _, file := range files {
-		content, err := os.ReadFile(file)
-		must(t, err)
-		if at := bytes.Index(content, body[:100]); at >= 0 {
-			content[at+50] ^= 1
-			must(t, os.WriteFile(file, content, 0o600))
-			damaged = file
-		}
-	}
-	wantError(t, n.tryStart(), damaged, "warren cluster rebuild --data-dir "+n.cfg.DataDir)
-	must(t, Rebuild(n.cfg.DataDir))
-	n.start()
-	r.settle()
-	r.agree(20)
 }

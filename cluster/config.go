@@ -77,6 +77,9 @@ type tuning struct {
 	appendBytes, forwardBytes int
 	socketBytes, windowBytes  int // See mesh.Config.
 
+	// borrowFor is how long a read that meets damage waits for a peer with a good copy.
+	borrowFor time.Duration
+
 	compactEvery time.Duration
 	// convalescence is how long a disk counts as sick after it was last outpaced.
 	convalescence time.Duration
@@ -102,6 +105,7 @@ func defaultTuning() tuning {
 		forwardBytes:   2 << 20,
 		socketBytes:    256 << 10,
 		windowBytes:    16 << 20,
+		borrowFor:      30 * time.Second,
 		idleAppend:     time.Second,
 		convalescence:  5 * time.Second,
 		listenFirst:    3 * time.Second,

@@ -33,8 +33,8 @@ const closeTimeout = 30 * time.Second
 
 // Group is this node's part in one Raft group.
 //
-// Start runs a goroutine for each job: forward, lead, watch, compact, examine, report and
-// the lobby's two. They wait on the news bell, and end with ctx.
+// Start runs a goroutine for each job: forward, lead, watch, compact, examine, mend, report
+// and the lobby's two. They wait on the news bell, and end with ctx.
 type Group struct {
 	id, name, dir    string
 	tuning           tuning
@@ -72,6 +72,7 @@ type Group struct {
 	ward         ward
 	roster       atomic.Pointer[[]*clusterpb.Standing]
 	published    publication
+	mending      mending
 }
 
 type network struct {
@@ -79,6 +80,7 @@ type network struct {
 	mesh     *mesh.Mesh
 	gossip   *gossip.Directory
 	lobby    *lobby
+	serving  sync.Once
 }
 
 // Open locks the data directory and binds the cluster's ports.
@@ -92,7 +94,7 @@ func open(cfg Config, tuning tuning, options storage.Options) (_ *Group, err err
 		return nil, err
 	}
 	g := newGroup(cfg, tuning)
-	options.OnFatal = g.fail
+	options.OnFatal, options.Peers = g.fail, storePeers{g}
 	if g.store, err = storage.Open(cfg.DataDir, options); err != nil {
 		return nil, withRemedy(err, cfg.DataDir)
 	}
@@ -134,12 +136,14 @@ func (g *Group) openNetwork(cfg Config) error {
 	g.mesh = mesh.New(mesh.Config{
 		ID: g.id, TLS: ring.TLS(), ClusterID: g.clusterID, Adopt: g.identity.adopt, Broken: g.news.ring,
 		BufferBytes: g.tuning.socketBytes, WindowBytes: g.tuning.windowBytes, Strangers: cfg.Strangers,
-		Addr: func(id string) string { return g.tuning.route(g.gossip.Addr(id)) },
+		Starting: func() bool { return !g.started.Load() },
+		Addr:     func(id string) string { return g.tuning.route(g.gossip.Addr(id)) },
 	})
 	g.lobby = &lobby{g: g, expect: cfg.BootstrapExpect, opened: time.Now()}
 	clusterpb.RegisterLobbyServer(g.mesh.Server, g.lobby)
 	clusterpb.RegisterPeerServer(g.mesh.Server, peerServer{g: g})
 	clusterpb.RegisterDisksServer(g.mesh.Server, diskServer{g: g})
+	clusterpb.RegisterLenderServer(g.mesh.Server, lenderServer{g: g})
 	if g.listener, err = net.Listen("tcp", cfg.BindAddr); err != nil {
 		return fmt.Errorf("cluster port: %w", err)
 	}
@@ -160,6 +164,9 @@ func (g *Group) peerStarted(id string) {
 // founds, joins or rejoins the cluster and applies its log.
 func (g *Group) Start(machine Machine) error {
 	g.applier = &applier{g: g, machine: machine}
+	if err := g.mendTail(); err != nil {
+		return err
+	}
 	if err := g.undoHalfFounding(); err != nil {
 		return err
 	}
@@ -170,19 +177,26 @@ func (g *Group) Start(machine Machine) error {
 		return err
 	}
 	g.started.Store(true)
-	for _, task := range []func(){g.forward, g.lead, g.watch, g.compact, g.examine, g.report} {
+	for _, task := range []func(){g.forward, g.lead, g.watch, g.compact, g.examine, g.mend, g.report} {
 		g.tasks.Go(task)
 	}
 	if g.mesh != nil {
 		g.tasks.Go(g.lobby.seek)
 		g.tasks.Go(g.lobby.run)
+		g.serve()
+	}
+	return nil
+}
+
+// serve begins to answer on the cluster port, unless it already has.
+func (g *Group) serve() {
+	g.serving.Do(func() {
 		g.tasks.Go(func() {
 			if err := g.mesh.Serve(g.listener); err != nil {
 				g.fail(fmt.Errorf("cluster port: %w", err))
 			}
 		})
-	}
-	return nil
+	})
 }
 
 func (g *Group) startRaft() (err error) {

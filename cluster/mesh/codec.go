@@ -25,6 +25,8 @@ func payloadsOf(message any) *[][]byte {
 		return &m.Payloads
 	case *clusterpb.Proposals:
 		return &m.Payloads
+	case *clusterpb.TransferRequest:
+		return &m.Payloads
 	case *clusterpb.SnapshotChunk:
 		return &m.Payloads
 	}

@@ -46,6 +46,8 @@ type Config struct {
 	ClusterID func() string
 	// Adopt is called when a cluster's Raft first addresses a node that has none.
 	Adopt func(clusterID string) error
+	// Starting, if set, reports whether the node cannot yet take any call but Lend.
+	Starting func() bool
 	// Broken is called when a connection to a node is lost. It must not block.
 	Broken func()
 	// BufferBytes is how much one system call moves at most.
@@ -161,6 +163,9 @@ func header(ctx context.Context, key string) string {
 }
 
 func (m *Mesh) admit(ctx context.Context, method string) error {
+	if m.cfg.Starting != nil && m.cfg.Starting() && method != clusterpb.Lender_Lend_FullMethodName {
+		return status.Errorf(codes.Unavailable, "node %s is starting", m.cfg.ID)
+	}
 	if method == clusterpb.Lobby_Visit_FullMethodName {
 		return nil
 	}

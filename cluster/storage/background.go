@@ -24,6 +24,7 @@ func (s *Store) start() {
 	var progress reclaimer
 	// The timer retries after a failure, such as a full disk.
 	s.work(s.wantReclaim, retryAfter, func() {
+		s.report(s.dropArrivalIf(s.overtaken))
 		s.report(s.reclaim(&progress))
 		s.report(s.sweep())
 		s.report(s.keepReserve())

@@ -52,6 +52,7 @@ type file struct {
 	length  atomic.Int64
 	holders atomic.Int32
 	cuts    atomic.Uint32
+	damage  atomic.Pointer[DamageError] // Nil unless it waits to be mended.
 	pool    *filePool
 
 	syncing sync.Mutex
@@ -167,8 +168,13 @@ func (p *filePool) reuse(name string) (*file, error) {
 	spare := p.spares[0]
 	p.spares = p.spares[1:]
 	p.mu.Unlock()
+	return p.rename(spare, name)
+}
+
+// rename takes a file that nothing else holds, and returns it under a new name.
+func (p *filePool) rename(f *file, name string) (*file, error) {
 	// Windows cannot rename an open file.
-	if err := errors.Join(p.forget(spare), p.fs.Rename(spare.name, name)); err != nil {
+	if err := errors.Join(p.forget(f), p.fs.Rename(f.name, name)); err != nil {
 		return nil, err
 	}
 	return p.open(name, p.fs.Open)
@@ -186,7 +192,7 @@ func (p *filePool) sweep(maxSpareBytes int64) error {
 	p.mu.Lock()
 	var doomed []*file
 	for _, f := range p.unused {
-		if strings.HasSuffix(f.name, logSuffix) && f.length.Load() <= maxSpareBytes && len(p.spares) < maxSpares {
+		if strings.HasSuffix(f.name, logSuffix) && f.length.Load() <= maxSpareBytes && len(p.spares) < maxSpares && f.damage.Load() == nil {
 			p.spares = append(p.spares, f)
 		} else {
 			doomed = append(doomed, f)

@@ -234,6 +234,7 @@ func (s *Store) truncate(from uint64) error {
 func (s *Store) moveEnd(index uint64) {
 	s.syncer.mu.Lock()
 	defer s.syncer.mu.Unlock()
+	s.cuts.Add(1)
 	s.last.Store(index)
 	s.syncer.durable.Store(index)
 	s.recent.clear()

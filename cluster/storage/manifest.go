@@ -30,6 +30,7 @@ type manifest struct {
 	Identity
 	First    uint64     // The lowest index that is sure to be whole.
 	Snapshot *snapshot  `json:",omitempty"`
+	Staged   *staged    `json:",omitempty"`
 	Segments []*segment `json:"-"` // In order of index, without overlap.
 	// Extents stands for Segments on disk.
 	Extents []extent `json:"Segments"`
@@ -49,6 +50,11 @@ func (m *manifest) files() map[*file]bool {
 	}
 	if m.Snapshot != nil {
 		files[m.Snapshot.file] = true
+	}
+	if m.Staged != nil {
+		for _, pack := range m.Staged.Packs {
+			files[pack.file] = true
+		}
 	}
 	return files
 }

@@ -45,5 +45,5 @@ func (s *Store) readHead(index uint64) (head []byte, err error) {
 	if err == nil && !found {
 		err = raft.ErrLogNotFound
 	}
-	return head, err
+	return readAround(s, head, err, Ref{Index: index}, func(from *borrower) ([]byte, error) { return from.head(index) })
 }

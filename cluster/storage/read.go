@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"errors"
 	"fmt"
 	"iter"
 	"slices"
@@ -23,7 +24,8 @@ func (s *Store) Read(ref Ref) ([]byte, error) {
 			return b, nil
 		}
 	}
-	return s.readCold(ref)
+	b, err := s.readCold(ref)
+	return readAround(s, b, err, ref, func(from *borrower) ([]byte, error) { return from.span(ref) })
 }
 
 func (s *Store) readCold(ref Ref) (b []byte, err error) {
@@ -75,6 +77,12 @@ func errNoSpan(ref Ref) error {
 }
 
 func (s *Store) readEntry(index uint64, entry *raft.Log) error {
+	err := s.readOwnEntry(index, entry)
+	*entry, err = readAround(s, *entry, err, Ref{Index: index}, func(from *borrower) (raft.Log, error) { return from.entry(index) })
+	return err
+}
+
+func (s *Store) readOwnEntry(index uint64, entry *raft.Log) error {
 	for _, w := range s.windows.list() {
 		if w.entry(index, entry) {
 			return nil
@@ -94,7 +102,7 @@ func (s *Store) readEntry(index uint64, entry *raft.Log) error {
 }
 
 // load reads a window from whichever of segments, which mu guards, answers for the entry.
-// The window is empty if none does.
+// The window is empty if none does. A damaged segment gives a detour.
 func (s *Store) load(segments *[]*segment, from, to place, earlier []*window) (*window, error) {
 	if err := s.stopped(); err != nil {
 		return nil, err
@@ -108,7 +116,16 @@ func (s *Store) load(segments *[]*segment, from, to place, earlier []*window) (*
 	seg.file.hold()
 	s.mu.RUnlock()
 	defer seg.file.release()
-	return s.loadWindow(seg, from, to, earlier)
+	if seg.file.damage.Load() == nil {
+		w, err := s.loadWindow(seg, from, to, earlier)
+		if err == nil {
+			return w, nil
+		}
+		if err := s.noteDamage(seg, err); err != nil {
+			return nil, err
+		}
+	}
+	return nil, detour{seg.file.damage.Load(), segments}
 }
 
 // view is the store as it was at one moment. It holds the files of that moment, so it stays
@@ -116,15 +133,23 @@ func (s *Store) load(segments *[]*segment, from, to place, earlier []*window) (*
 // all live data does not evict what consumers need.
 type view struct {
 	manifest
-	store  *Store
-	window *window
+	store    *Store
+	window   *window
+	borrower *borrower // Nil until it meets damage.
 }
 
 func (s *Store) view() *view {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	v := &view{manifest: s.current, store: s, window: &window{}}
-	v.First = s.first
+	m := s.current
+	m.First = s.first
+	return s.viewOf(m)
+}
+
+// viewOf may be called only while something else holds m's files.
+func (s *Store) viewOf(m manifest) *view {
+	m.Staged = nil
+	v := &view{manifest: m, store: s, window: &window{}}
 	for f := range v.files() {
 		f.hold()
 	}
@@ -151,7 +176,41 @@ func (v *view) copySpan(span Ref, emit func(part Ref, b []byte) error) error {
 	return nil
 }
 
+// copyBetween is copySpan for all that snap lists as live in the entries first to last.
+func (v *view) copyBetween(snap *snapshot, first, last uint64, emit func(part Ref, b []byte) error) error {
+	return v.store.eachLive(snap, func(span Ref) error {
+		if span.Index < first || span.Index > last {
+			return nil
+		}
+		return v.copySpan(span, emit)
+	})
+}
+
+// pack is copyBetween into packs, which it finishes.
+func (v *view) pack(snap *snapshot, first, last uint64, packs *packWriter) error {
+	if err := v.copyBetween(snap, first, last, packs.add); err != nil {
+		return err
+	}
+	return packs.finish()
+}
+
+// read does not stop the store if peers lack the bytes too, as a later snapshot may do without them.
 func (v *view) read(ref Ref) ([]byte, error) {
+	b, err := v.readOwn(ref)
+	d, damaged := errors.AsType[detour](err)
+	if !damaged {
+		return b, err
+	}
+	if v.borrower == nil {
+		v.borrower = v.store.newBorrower(&v.Segments)
+	}
+	if b, err = v.borrower.span(ref); err != nil {
+		return nil, d.failed(err)
+	}
+	return b, nil
+}
+
+func (v *view) readOwn(ref Ref) ([]byte, error) {
 	if b := v.window.span(ref); b != nil {
 		return b, nil
 	}

@@ -13,7 +13,7 @@ import (
 // queue that is being drained is always sparse, and about to die without any copying.
 const sparseAllowance = 2
 
-// errReplaced means that an installed snapshot replaced the segments being reclaimed.
+// errReplaced means that something else has replaced a segment that was being rewritten.
 var errReplaced = errors.New("the segments were replaced")
 
 // released is a segment whose entries Raft has let go, with what a pack would need for it.
@@ -204,11 +204,11 @@ func (s *Store) replace(old, packs []*segment) error {
 		return nil
 	}
 	return s.commit(func(m *manifest) error {
-		at := slices.Index(m.Segments, old[0])
-		if at < 0 {
+		at, before := slices.Index(m.Segments, old[0]), len(m.Segments)
+		kept := slices.DeleteFunc(m.Segments, func(seg *segment) bool { return slices.Contains(old, seg) })
+		if len(kept) != before-len(old) {
 			return errReplaced
 		}
-		kept := slices.DeleteFunc(m.Segments, func(seg *segment) bool { return slices.Contains(old, seg) })
 		m.Segments = slices.Insert(kept, at, packs...)
 		return nil
 	})

@@ -77,10 +77,13 @@ func (s *Store) openListed() (err error) {
 			err = seg.loadMarks()
 		}
 		if err != nil {
-			return s.readFailed(e.Name, err)
+			if err := s.openDamaged(seg, err); err != nil {
+				return err
+			}
 		}
 		m.Segments = append(m.Segments, seg)
 	}
+	s.openStaged()
 	if snap := m.Snapshot; snap != nil {
 		if snap.file, err = s.files.open(snap.ID, s.fs.Open); err == nil && snap.file.length.Load() < snap.FileBytes {
 			err = frame.ErrInvalid
@@ -115,8 +118,9 @@ func (s *Store) recoverTail() (err error) {
 	if err := tail.scanAndRewrite(promised); err != nil {
 		return err
 	}
-	if err := s.checkReaches(tail.Name, tail.Last, max(promised, s.last.Load())); err != nil {
-		return err
+	promised = max(promised, s.last.Load())
+	if err := s.checkReaches(tail.Name, tail.Last, promised); err != nil {
+		return s.openDamagedTail(tail, promised, err)
 	}
 	// Whole frames may lie beyond a torn one, and must not join the log later. The sync also
 	// covers what a killed process wrote but never synced, which Raft is about to rely on.

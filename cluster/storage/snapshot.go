@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"slices"
 
 	"github.com/hashicorp/raft"
 
@@ -22,11 +23,18 @@ type snapshot struct {
 	file              *file
 }
 
+var errIncomplete = errors.New("the snapshot was not completed")
+
+// setFileBytes is called once LiveBytes is known.
+func (snap *snapshot) setFileBytes(n int64) {
+	snap.FileBytes, snap.Size = n, frame.SectionSize(streamHeaderBytes)+n+frame.SectionSize(snap.LiveBytes)
+}
+
 // Snapshots returns the store as Raft's snapshot store.
 //
-// Open yields the snapshot as a stream that includes the live bodies, which a transport can
-// pass on as it is, and of which ReadState reads only the start. Likewise, what is written to
-// a sink is such a stream, to be installed. A local snapshot goes through WriteSnapshot.
+// Open yields a *Departure: a stream that includes the live bodies, which a transport can pass on
+// as it is, and of which ReadState reads only the start. Likewise, what is written to a sink is such
+// a stream, to be installed, unless it came by Receive. A local snapshot goes through WriteSnapshot.
 func (s *Store) Snapshots() raft.SnapshotStore { return snapshotStore{s} }
 
 type snapshotStore struct{ s *Store }
@@ -45,12 +53,7 @@ func (ss snapshotStore) Open(id string) (*raft.SnapshotMeta, io.ReadCloser, erro
 		return nil, nil, fmt.Errorf("snapshot %s is not the latest one", id)
 	}
 	ss.s.dropSuperseded()
-	r, w := io.Pipe()
-	go func() {
-		defer v.close()
-		w.CloseWithError(v.writeStream(w))
-	}()
-	return new(v.Snapshot.SnapshotMeta), r, nil
+	return new(v.Snapshot.SnapshotMeta), &Departure{view: v}, nil
 }
 
 func (ss snapshotStore) Create(version raft.SnapshotVersion, index, term uint64,
@@ -126,8 +129,7 @@ func (k *sink) writeFile(state func(io.Writer) error, ordered iter.Seq[Ref], fai
 	if highest > snap.Index {
 		return fmt.Errorf("a snapshot at entry %d cannot refer to entry %d", snap.Index, highest)
 	}
-	snap.FileBytes = sections.At
-	snap.Size = frame.SectionSize(streamHeaderBytes) + snap.FileBytes + frame.SectionSize(snap.LiveBytes)
+	snap.setFileBytes(sections.At)
 	k.written = true
 	return snap.file.Sync()
 }
@@ -167,10 +169,12 @@ func (k *sink) end(keep bool) error {
 	}
 	switch {
 	case k.err != nil:
-	case !keep || !k.written:
-		k.err = errors.New("the snapshot was not completed")
+	case !keep:
+		k.err = errIncomplete
 	case k.stream != nil:
-		k.err = k.store.install(k.snapshot, k.packs.done)
+		k.err = k.store.install(k.snapshot, 0, k.packs.done)
+	case !k.written:
+		k.snapshot.ID, k.err = k.store.installArrival(k.snapshot.SnapshotMeta)
 	default:
 		k.err = k.store.adopt(k.snapshot)
 	}
@@ -194,27 +198,34 @@ func (s *Store) adopt(snap *snapshot) error {
 	})
 }
 
-// install makes a received snapshot and its packs the whole content of the store, so that no
-// stale entry can outlive it. A log that agrees with the snapshot is kept instead, since its
-// later entries may have been acknowledged.
-func (s *Store) install(snap *snapshot, packs []*segment) error {
+// install makes a received snapshot the whole content of the store, with the store's own bytes up to
+// a committed entry and the packs after that, so that no stale entry can outlive it. A log that
+// agrees with the snapshot is kept instead, since its later entries may have been acknowledged.
+func (s *Store) install(snap *snapshot, committed uint64, packs []*segment) error {
 	s.appendMu.Lock()
 	defer s.appendMu.Unlock()
 	if s.Covers(snap.Index, snap.Term) {
 		return s.adopt(snap)
 	}
+	v, copies := s.view(), packWriter{store: s}
+	defer v.close()
+	defer copies.release()
+	kept, err := v.through(committed, snap, &copies)
+	if err != nil {
+		return err
+	}
 	if err := s.fail(errors.Join(s.lowerHighWater(snap.Index), s.fs.Sync())); err != nil {
 		return err
 	}
 	s.dropSuperseded()
-	err := s.commit(func(m *manifest) error {
+	err = s.commit(func(m *manifest) error {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.superseded = m.Segments
 		for _, seg := range s.superseded {
 			seg.file.hold()
 		}
-		m.Snapshot, m.Segments, m.First = snap, packs, snap.Index+1
+		m.Snapshot, m.Segments, m.First, m.Staged = snap, slices.Concat(kept, packs), snap.Index+1, nil
 		return nil
 	})
 	if err != nil {
@@ -225,6 +236,17 @@ func (s *Store) install(snap *snapshot, packs []*segment) error {
 	s.tail = nil
 	s.moveEnd(snap.Index)
 	return nil
+}
+
+// through returns segments with snap's live spans up to an entry, and with nothing of a later one. They
+// are the view's own, but for a copy from the one that is open or goes on. The caller holds appendMu.
+func (v *view) through(index uint64, snap *snapshot, copies *packWriter) ([]*segment, error) {
+	end := slices.IndexFunc(v.Segments, func(seg *segment) bool { return !seg.Sealed || seg.Last > index })
+	if end < 0 {
+		return v.Segments, nil
+	}
+	err := v.pack(snap, v.Segments[end].First, index, copies)
+	return slices.Concat(v.Segments[:end], copies.done), err
 }
 
 func (s *Store) dropSuperseded() {

@@ -50,6 +50,8 @@ type Options struct {
 	SegmentBytes int64
 	// FS replaces the file layer under everything but the lock and the vote.
 	FS disk.FS
+	// Peers lets the store go on after damage to a segment. Its owner must then call Mend.
+	Peers Peers
 }
 
 // Identity says whose data a directory holds.
@@ -78,13 +80,16 @@ type Store struct {
 	// superseded is what an installed snapshot replaced. It stays readable until the state
 	// machine opens that snapshot, because entries may still be queued for it to apply.
 	superseded []*segment
+	unmended   []*DamageError
 
 	last    atomic.Uint64 // The end of the log, never below the snapshot's index.
+	cuts    atomic.Uint64 // Counts the times that the end of the log has been moved.
 	lastID  atomic.Uint64 // Numbers segment and snapshot files.
 	recent  recentEntries
 	windows windowCache
 	files   filePool
 	reserve reserve
+	arrival arrival
 	watch   watch
 
 	scrubbed    atomic.Pointer[time.Time]
@@ -92,6 +97,7 @@ type Store struct {
 	running     atomic.Bool
 	failure     atomic.Pointer[error]
 	wantReclaim wake.Signal
+	damaged     wake.Signal
 	closing     chan struct{}
 	workers     sync.WaitGroup
 	closeOnce   sync.Once
@@ -123,7 +129,7 @@ func newStore(dir string, options Options) *Store {
 	if options.FS == nil {
 		options.FS = disk.Dir(dir)
 	}
-	s := &Store{dir: dir, options: options, wantReclaim: wake.New(), closing: make(chan struct{})}
+	s := &Store{dir: dir, options: options, wantReclaim: wake.New(), damaged: wake.New(), closing: make(chan struct{})}
 	s.watch.begun, s.watch.ailing = wake.New(), wake.New()
 	watched := disk.Observe(options.FS, &s.watch)
 	s.fs = disk.AroundSync(disk.WhenFull(watched, s.makeRoom), func(sync func() error) error { return s.fail(sync()) })

@@ -26,25 +26,36 @@ const streamHeaderBytes = 20
 var streamMagic = [8]byte([]byte("WARRENSS"))
 
 func (v *view) writeStream(w io.Writer) error {
-	s, snap := v.store, v.Snapshot
 	sections := frame.NewWriter(w, frame.Position{})
 	err := sections.WriteSection(func(w io.Writer) error {
-		return binary.Write(w, binary.LittleEndian, streamHeader{streamMagic, formatVersion, snap.Index})
+		return binary.Write(w, binary.LittleEndian, streamHeader{streamMagic, formatVersion, v.Snapshot.Index})
 	})
 	if err != nil {
 		return err
 	}
-	for _, at := range []int64{0, snap.LiveAt} {
-		if err := sections.CopySection(s.section(snap, at)); err != nil {
+	if err := v.copySections(sections); err != nil {
+		return err
+	}
+	return v.writeBodies(sections, 0)
+}
+
+// copySections writes the two sections of the snapshot's file.
+func (v *view) copySections(sections *frame.Writer) error {
+	for _, at := range []int64{0, v.Snapshot.LiveAt} {
+		if err := sections.CopySection(v.store.section(v.Snapshot, at)); err != nil {
 			return err
 		}
 	}
+	return nil
+}
+
+// writeBodies writes a section with the bytes of the live spans that lie after an entry.
+func (v *view) writeBodies(sections *frame.Writer, after uint64) error {
 	return sections.WriteSection(func(w io.Writer) error {
-		write := func(_ Ref, b []byte) error {
+		return v.copyBetween(v.Snapshot, after+1, v.Snapshot.Index, func(_ Ref, b []byte) error {
 			_, err := w.Write(b)
 			return err
-		}
-		return s.eachLive(snap, func(span Ref) error { return v.copySpan(span, write) })
+		})
 	})
 }
 
@@ -83,6 +94,10 @@ func (k *sink) receive(stream io.Reader) error {
 	if header.Index != k.snapshot.Index {
 		return fmt.Errorf("expected a snapshot at entry %d, but got one at %d", k.snapshot.Index, header.Index)
 	}
+	// This stream brings everything again.
+	if err := k.store.dropArrivalIf(func() bool { return true }); err != nil {
+		return err
+	}
 	copyState := func(w io.Writer) error {
 		_, err := io.Copy(w, frames.Section())
 		return err
@@ -96,31 +111,35 @@ func (k *sink) receive(stream io.Reader) error {
 	if err != nil {
 		return err
 	}
-	bodies := frames.Section()
-	if err := k.receiveBodies(bodies); err != nil {
+	bodies, buffer := frames.Section(), make([]byte, maxReadAhead)
+	if err := k.store.eachLive(k.snapshot, func(span Ref) error { return k.packs.addFrom(bodies, span, buffer) }); err != nil {
 		return err
 	}
-	if n, err := io.Copy(io.Discard, io.LimitReader(io.MultiReader(bodies, stream), 1)); err != nil {
+	if err := expectEnd(io.MultiReader(bodies, stream)); err != nil {
 		return err
-	} else if n > 0 {
-		return errors.New("unexpected bytes after the end of the snapshot")
 	}
 	return k.packs.finish()
 }
 
-func (k *sink) receiveBodies(bodies io.Reader) error {
-	buffer := make([]byte, maxReadAhead)
-	return k.store.eachLive(k.snapshot, func(span Ref) error {
-		for part := range parts(span) {
-			if _, err := io.ReadFull(bodies, buffer[:part.Size]); err != nil {
-				return err
-			}
-			if err := k.packs.add(part, buffer[:part.Size]); err != nil {
-				return err
-			}
+func expectEnd(r io.Reader) error {
+	n, err := io.Copy(io.Discard, io.LimitReader(r, 1))
+	if n > 0 {
+		return errors.New("unexpected bytes after the end of the snapshot")
+	}
+	return err
+}
+
+// addFrom reads a span's bytes, through a buffer of maxReadAhead.
+func (p *packWriter) addFrom(bodies io.Reader, span Ref, buffer []byte) error {
+	for part := range parts(span) {
+		if _, err := io.ReadFull(bodies, buffer[:part.Size]); err != nil {
+			return err
 		}
-		return nil
-	})
+		if err := p.add(part, buffer[:part.Size]); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Backup writes the latest snapshot, with all the bytes that it refers to.

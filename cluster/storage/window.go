@@ -53,10 +53,7 @@ func (s *Store) loadWindow(seg *segment, from, to place, earlier []*window) (*wi
 	if err == nil {
 		err = w.decode(seg.Salt)
 	}
-	if err != nil {
-		return nil, s.readFailed(seg.Name, err)
-	}
-	return w, nil
+	return w, err
 }
 
 // decode checks every frame, and joins the payloads in place.

@@ -76,6 +76,8 @@ type follower struct {
 	announced  atomic.Uint64 // The highest commit index sent on that stream.
 	announcing atomic.Bool   // A goroutine is on its way to announce.
 
+	renewedIn atomic.Uint64 // The last term in which a snapshot was taken because it asked for a later one.
+
 	mu       sync.Mutex
 	progress Progress
 }

@@ -8,6 +8,7 @@ package transport
 import (
 	"context"
 	"errors"
+	"io"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -16,6 +17,7 @@ import (
 	"google.golang.org/grpc"
 
 	"warren/cluster/mesh"
+	"warren/cluster/storage"
 	"warren/proto/clusterpb"
 )
 
@@ -35,6 +37,8 @@ type Store interface {
 	WaitDurable(index uint64) error
 	// Covers reports whether the store has the history that ends with this entry.
 	Covers(index, term uint64) bool
+	// Receive takes in what the store lacks of a snapshot, for Raft to install.
+	Receive(offer storage.Offer, insist bool, ask func(storage.Holdings) (io.Reader, error), progress func(int64)) error
 }
 
 // Replica is the rest of the local node.
@@ -84,6 +88,7 @@ func New(ctx context.Context, id string, m *mesh.Mesh, store Store, replica Repl
 	t.canvassed.Store(&time.Time{})
 	if m != nil {
 		clusterpb.RegisterRaftServer(m.Server, server{t: t})
+		clusterpb.RegisterSnapshotsServer(m.Server, transferServer{t: t})
 	}
 	return t
 }

@@ -12,6 +12,7 @@ import (
 )
 
 type memoryStore struct {
+	Store
 	log     *raft.InmemStore
 	durable uint64
 }

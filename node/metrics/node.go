@@ -29,6 +29,7 @@ func (s sink) node(name string, report manage.Report, r *replica.Replica) {
 	s.gauge("rabbitmq_disk_space_available_bytes", "Free space on the data directory's disk.", float64(report.DiskFree))
 	s.gauge("rabbitmq_disk_space_available_limit_bytes", "The free space at which all publishers are blocked. Those of a runaway queue are blocked sooner.",
 		float64(report.DiskFreeLimit))
+	s.counter("warren_mended_files_total", "Damaged files that this node has replaced by good copies.", r.Group().Mended())
 	s.gauge("warren_disk_used_bytes", "The size of the data directory.", float64(report.DataBytes))
 
 	if !report.CertificateExpiry.IsZero() {

@@ -127,24 +127,46 @@ func rebuild(t *testing.T, node *harness.Node) {
 	hasBacklog(t, node)
 }
 
-func TestDamageStopsANodeFromStarting(t *testing.T) {
+const mendings = "warren_mended_files_total"
+
+func awaitMending(t *testing.T, node *harness.Node, path string) {
+	t.Helper()
+	harness.Eventually(t, node.Name+" to mend "+path, func() error {
+		if _, err := os.Stat(path); err == nil || metric(t, node, mendings) == 0 {
+			return errors.New("it is still there, or nothing is counted")
+		}
+		return nil
+	})
+	contains(t, node.Output(), "mended a damaged file", path)
+}
+
+// spoil flips a bit in a body, and returns the file.
+func spoil(t *testing.T, node *harness.Node, body int) string {
+	path, offset := locate(t, segments(node), fmt.Sprintf("<body %d>", body))
+	must(t, flipBit(path, offset))
+	return path
+}
+
+type harm func(path string, offset int64) error
+
+func remove(path string, _ int64) error { return os.Remove(path) }
+
+func TestDamageThatPeersCannotMendStopsANodeFromStarting(t *testing.T) {
 	cluster := startWithBacklog(t)
 	node := cluster.Followers()[0]
 	c := connect(t, node)
 	c.Declare("latest", nil)
-	c.Send("latest", "<the last body>")
+	c.Send("latest", "<the last body>", "<and one more>")
+	c.Send("latest", "<and another>")
 	node.Kill()
 
 	for _, place := range []struct {
 		pattern, text string
-		harm          func(path string, offset int64) error
+		harm          harm
 	}{
 		{snapshotOf(t, node), "backlog", flipBit},
 		{snapshotOf(t, node), "backlog", os.Truncate},
-		{segments(node), "<the last body>", flipBit},
 		{segments(node), "<the last body>", os.Truncate},
-		{segments(node), "<body 20>", os.Truncate},
-		{segments(node), "<body 20>", func(path string, _ int64) error { return os.Remove(path) }},
 	} {
 		path, offset := locate(t, place.pattern, place.text)
 		whole, err := os.ReadFile(path)
@@ -157,30 +179,92 @@ func TestDamageStopsANodeFromStarting(t *testing.T) {
 	rebuild(t, node)
 }
 
-func TestADamagedBodyIsNotDelivered(t *testing.T) {
-	node := startWithBacklog(t).Followers()[0]
+func TestDamageFoundAtStartIsMended(t *testing.T) {
+	cluster := startWithBacklog(t)
+	node := cluster.Followers()[0]
 	c := connect(t, node)
-	path, offset := locate(t, segments(node), "<body 20>")
-	must(t, flipBit(path, offset))
+	c.Declare("latest", nil)
+	c.Send("latest", "<the last body>")
+	for _, place := range []struct {
+		text string
+		harm harm
+	}{{"<the last body>", flipBit}, {"<body 20>", os.Truncate}, {"<body 5>", remove}} {
+		node.Kill()
+		path, offset := locate(t, filepath.Join(node.DataDir, "*.*"), place.text)
+		must(t, place.harm(path, offset))
+		node.Restart()
+		awaitMending(t, node, path)
+	}
+	hasBacklog(t, node)
+	connect(t, node).Holds("latest", "<the last body>")
+}
+
+func TestALoneNodeDeliversNoDamagedBody(t *testing.T) {
+	cluster := newRigged(t, 1)
+	cluster.Start()
+	node := cluster.Nodes[0]
+	c := connect(t, node)
+	c.Declare("backlog", nil)
+	c.Send("backlog", backlog...)
+	path := spoil(t, node, 20)
 	deliveries, err := c.Consume("backlog", "", false, false, false, true, nil)
 	must(t, err)
 	if good := goodBodies(t, deliveries); good > 20 {
 		t.Fatalf("%d messages were delivered", good)
 	}
 	exitsNaming(t, node, path)
-	rebuild(t, node)
 }
 
 func TestADamagedBodyIsNotSpread(t *testing.T) {
 	cluster := startWithBacklog(t)
 	leader := cluster.Leader()
-	path, offset := locate(t, segments(leader), "<body 20>")
-	must(t, flipBit(path, offset))
+	path := spoil(t, leader, 20)
 	newcomer := cluster.Add()
 	newcomer.Start()
-	exitsNaming(t, leader, path)
 	newcomer.WaitReady()
 	hasBacklog(t, newcomer)
+	awaitMending(t, leader, path)
+	must(t, differs(metric(t, newcomer, mendings), 0))
+}
+
+func TestDamageToDifferentBodiesOnAllNodesLosesNothing(t *testing.T) {
+	cluster := startWithBacklog(t)
+	var paths []string
+	for i, node := range cluster.Nodes {
+		paths = append(paths, spoil(t, node, 20+2*i))
+	}
+	for i, node := range cluster.Nodes {
+		hasBacklog(t, node)
+		awaitMending(t, node, paths[i])
+	}
+}
+
+func TestAllNodesMayStartDamaged(t *testing.T) {
+	cluster := startWithBacklog(t)
+	c := connect(t, cluster.Leader())
+	c.Declare("latest", nil)
+	latest := []string{"<latest 0>", "<latest 1>", "<latest 2>"}
+	for _, body := range latest {
+		c.Send("latest", body)
+	}
+	for _, node := range cluster.Nodes {
+		awaitMetric(t, node, "rabbitmq_queue_messages_ready", float64(len(backlog)+len(latest)))
+	}
+	cluster.Kill()
+	var paths [3][2]string
+	for i, node := range cluster.Nodes {
+		// Without the end of its log, none can start Raft.
+		tail, offset := locate(t, segments(node), latest[i])
+		must(t, flipBit(tail, offset))
+		paths[i] = [2]string{tail, spoil(t, node, 20+2*i)}
+	}
+	cluster.Start()
+	for i, node := range cluster.Nodes {
+		hasBacklog(t, node)
+		awaitMending(t, node, paths[i][0])
+		awaitMending(t, node, paths[i][1])
+	}
+	connect(t, cluster.Leader()).Holds("latest", latest...)
 }
 
 func TestWipingEveryNodeInTurnLosesNothing(t *testing.T) {

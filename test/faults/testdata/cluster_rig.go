@@ -14,14 +14,17 @@ import (
 // dials its peers through proxies, and with RIG_CLOCK its wall clock is off by as many
 // milliseconds as that file says.
 // RIG_FAULTY names its data directory, to make that a faulty disk, and RIG_STALL and RIG_SCRUB are durations.
+// RIG_FULL_SIZE leaves the sizes alone.
 func rig(t *tuning, options *storage.Options) {
 	if dir := os.Getenv("RIG_FAULTY"); dir != "" {
 		options.FS, t.convalescence = disktest.Faulty(dir), time.Second
 	}
 	options.StallTimeout, _ = time.ParseDuration(os.Getenv("RIG_STALL"))
 	options.ScrubEvery, _ = time.ParseDuration(os.Getenv("RIG_SCRUB"))
-	t.snapshotBytes, t.lagBytes, t.keepForStalled = 512<<10, 256<<10, 256<<10
-	options.SegmentBytes, options.CacheBytes = 128<<10, 128<<10
+	if os.Getenv("RIG_FULL_SIZE") == "" {
+		t.snapshotBytes, t.lagBytes, t.keepForStalled = 512<<10, 256<<10, 256<<10
+		options.SegmentBytes, options.CacheBytes = 128<<10, 128<<10
+	}
 	if routes := strings.Fields(os.Getenv("RIG_ROUTES")); len(routes) > 0 {
 		t.route = strings.NewReplacer(routes...).Replace
 	}
