@@ -248,7 +248,7 @@ func TestAllNodesMayStartDamaged(t *testing.T) {
 		c.Send("latest", body)
 	}
 	for _, node := range cluster.Nodes {
-		awaitMetric(t, node, "rabbitmq_queue_messages_ready", float64(len(backlog)+len(latest)))
+		node.WaitMetric("rabbitmq_queue_messages_ready", float64(len(backlog)+len(latest)))
 	}
 	cluster.Kill()
 	var paths [3][2]string
