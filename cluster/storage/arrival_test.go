@@ -156,6 +156,10 @@ func TestBodiesThatArrivedAreDeletedOnceTheyAreOfNoUse(t *testing.T) {
 			s.options.Peers = &lenders{committed: 60}
 			must(t, s.dropArrivalIf(s.overtaken))
 		},
+		"it founds another cluster": func(s *Store, _ *disktest.Memory) {
+			must(t, s.SetClusterID("recovered"))
+			s.arrival.dropFile() // As the end of the process does.
+		},
 		"the disk is full": func(s *Store, fs *disktest.Memory) {
 			fs.LeaveFree(1000)
 			_, err := send(leader, s, math.MaxInt, false)

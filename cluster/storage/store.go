@@ -245,7 +245,7 @@ func (s *Store) Identity() Identity {
 // SetClusterID durably records the cluster that the directory belongs to.
 func (s *Store) SetClusterID(id string) error {
 	return s.commit(func(m *manifest) error {
-		m.ClusterID = id
+		m.ClusterID, m.Staged = id, nil // A recovered cluster has other entries at those indexes.
 		return nil
 	})
 }
