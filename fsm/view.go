@@ -7,18 +7,20 @@ import (
 	"warren/fsm/backlog"
 	"warren/fsm/command"
 	"warren/fsm/policy"
+	"warren/fsm/sorted"
 	"warren/fsm/view"
 )
 
-func listingOf[Thing, View any](things []Thing, describe func(Thing, *View) bool) view.Listing[View] {
-	return view.Listing[View]{Len: len(things), Read: func(i int, into *View) bool { return describe(things[i], into) }}
+func listingOf[Thing, View any](things *sorted.Series[Thing], describe func(Thing, *View) bool) view.Listing[View] {
+	return view.Listing[View]{Len: things.Len(), Read: func(i int, into *View) bool { return describe(things.At(i), into) }}
 }
 
 // gather collects from each of the virtual hosts that exists.
-func gather[Thing any](m *Machine, vhosts []string, from func(*vhost) []Thing) (things []Thing) {
+func gather[Thing any](m *Machine, vhosts []string, add func(*sorted.Series[Thing], *vhost)) *sorted.Series[Thing] {
+	things := new(sorted.Series[Thing])
 	for _, name := range vhosts {
 		if v := m.vhosts.Get(name); v != nil {
-			things = append(things, from(v)...)
+			add(things, v)
 		}
 	}
 	return things
@@ -77,7 +79,7 @@ func (m *Machine) Unroutable() []Unroutable { return slices.Clone(m.unroutable) 
 
 // Queues lists the queues of some virtual hosts, those of each by name.
 func (m *Machine) Queues(vhosts []string) view.Listing[view.Queue] {
-	return listingOf(gather(m, vhosts, func(v *vhost) []*queue { return v.queues.Values() }), (*queue).describe)
+	return listingOf(gather(m, vhosts, func(all *sorted.Series[*queue], v *vhost) { sorted.AddMap(all, &v.queues) }), (*queue).describe)
 }
 
 // Queue describes one queue.
@@ -119,7 +121,7 @@ func (m *Machine) Peek(vhost, queue string, offset, count int) (deliveries []Del
 
 // Exchanges lists the exchanges of some virtual hosts, those of each by name.
 func (m *Machine) Exchanges(vhosts []string) view.Listing[view.Exchange] {
-	return listingOf(gather(m, vhosts, func(v *vhost) []*exchange { return v.exchanges.Values() }), (*exchange).describe)
+	return listingOf(gather(m, vhosts, func(all *sorted.Series[*exchange], v *vhost) { sorted.AddMap(all, &v.exchanges) }), (*exchange).describe)
 }
 
 // Exchange describes one exchange.
@@ -160,30 +162,29 @@ func (m *Machine) Route(vhost string, message *command.Message) (queues []string
 
 // Bindings lists the bindings of some virtual hosts, by source.
 func (m *Machine) Bindings(vhosts []string) view.Listing[view.Binding] {
-	return listingOf(gather(m, vhosts, func(v *vhost) (bindings []*binding) {
+	return listingOf(gather(m, vhosts, func(all *sorted.Series[*binding], v *vhost) {
 		for x := range v.exchanges.All() {
-			bindings = x.bindings.AppendTo(bindings)
+			sorted.AddList(all, &x.bindings)
 		}
-		return bindings
 	}), (*binding).describe)
 }
 
 // BindingsFrom lists the bindings whose source is an exchange.
 func (m *Machine) BindingsFrom(vhost, exchange string) view.Listing[view.Binding] {
-	var bindings []*binding
+	bindings := new(sorted.Series[*binding])
 	if x := m.findExchange(vhost, exchange); x != nil {
-		bindings = x.bindings.AppendTo(nil)
+		sorted.AddList(bindings, &x.bindings)
 	}
 	return listingOf(bindings, (*binding).describe)
 }
 
 // BindingsTo lists the bindings that lead to a queue or an exchange.
 func (m *Machine) BindingsTo(vhost, name string, toExchange bool) view.Listing[view.Binding] {
-	var bindings []*binding
+	bindings := new(sorted.Series[*binding])
 	if x := m.findExchange(vhost, name); x != nil && toExchange {
-		bindings = x.inbound.AppendTo(nil)
+		sorted.AddList(bindings, &x.inbound)
 	} else if q := m.findQueue(vhost, name); q != nil && !toExchange {
-		bindings = q.bindings.AppendTo(nil)
+		sorted.AddList(bindings, &q.bindings)
 	}
 	return listingOf(bindings, (*binding).describe)
 }

@@ -1,16 +1,15 @@
 package fsm
 
 import (
-	"slices"
-
+	"warren/fsm/sorted"
 	"warren/fsm/view"
 )
 
 // Connections lists the clients of all nodes.
 func (m *Machine) Connections() view.Listing[view.Connection] {
-	var connections []*connection
+	connections := new(sorted.Series[*connection])
 	for e := range m.epochs.All() {
-		connections = slices.AppendSeq(connections, e.connections.All())
+		sorted.AddMap(connections, &e.connections)
 	}
 	return listingOf(connections, (*connection).describe)
 }
@@ -28,9 +27,9 @@ func (conn *connection) describe(into *view.Connection) bool {
 
 // Channels lists the channels of all clients.
 func (m *Machine) Channels() view.Listing[view.Channel] {
-	var channels []*channel
+	channels := new(sorted.Series[*channel])
 	for e := range m.epochs.All() {
-		channels = slices.AppendSeq(channels, e.channels.All())
+		sorted.AddMap(channels, &e.channels)
 	}
 	return listingOf(channels, (*channel).describe)
 }
@@ -49,19 +48,18 @@ func (ch *channel) describe(into *view.Channel) bool {
 
 // Consumers lists the consumers in some virtual hosts, those of each by queue.
 func (m *Machine) Consumers(vhosts []string) view.Listing[view.Consumer] {
-	return listingOf(gather(m, vhosts, func(v *vhost) (turns []turn) {
+	return listingOf(gather(m, vhosts, func(all *sorted.Series[turn], v *vhost) {
 		for q := range v.queues.All() {
-			turns = q.consumers.AppendTo(turns)
+			sorted.AddList(all, &q.consumers)
 		}
-		return turns
 	}), turn.describe)
 }
 
 // QueueConsumers lists the consumers of one queue.
 func (m *Machine) QueueConsumers(vhost, queue string) view.Listing[view.Consumer] {
-	var turns []turn
+	turns := new(sorted.Series[turn])
 	if q := m.findQueue(vhost, queue); q != nil {
-		turns = q.consumers.AppendTo(nil)
+		sorted.AddList(turns, &q.consumers)
 	}
 	return listingOf(turns, turn.describe)
 }

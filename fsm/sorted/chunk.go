@@ -4,6 +4,7 @@ import (
 	"reflect"
 	"slices"
 	"sync"
+	"sync/atomic"
 )
 
 // Chunks come in sizes that double, so that a short list is small. Each is one item short of a
@@ -16,9 +17,9 @@ const (
 
 // chunk is a run of a list's items.
 type chunk[T any] struct {
-	items  []T  // The spare capacity is zero.
-	head   int  // The items before it are gone.
-	frozen bool // A snapshot reads the items: they may be added to, but not changed.
+	items  []T         // The spare capacity is zero.
+	head   int         // The items before it are gone.
+	frozen atomic.Bool // A snapshot or a listing reads the items: they may be added to, but not changed.
 }
 
 func (c *chunk[T]) live() []T  { return c.items[c.head:] }
@@ -80,7 +81,7 @@ func (p *pool[T]) get(n int) *chunk[T] {
 }
 
 func (p *pool[T]) put(c *chunk[T]) {
-	if c.frozen {
+	if c.frozen.Load() {
 		return
 	}
 	clear(c.live())

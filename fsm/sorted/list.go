@@ -77,7 +77,7 @@ func (l *List[T]) Insert(item T) {
 // DropFirst removes the first item of a list that has one.
 func (l *List[T]) DropFirst() {
 	c := l.chunks[0]
-	if !c.frozen {
+	if !c.frozen.Load() {
 		var zero T
 		c.items[c.head] = zero
 	}
@@ -198,13 +198,14 @@ func (l *List[T]) AppendTo(dst []T) []T {
 type Frozen[T any] [][]T
 
 // Freeze shares the items, which the list copies a chunk at a time before it changes them.
+// Readers may call it at the same time.
 func (l *List[T]) Freeze() Frozen[T] {
 	if l.length == 0 {
 		return nil
 	}
 	frozen := make(Frozen[T], len(l.chunks))
 	for at, c := range l.chunks {
-		c.frozen = true
+		c.frozen.Store(true)
 		frozen[at] = c.live()
 	}
 	return frozen
@@ -219,7 +220,8 @@ func (l *List[T]) FreezePart(skip, n int) (frozen Frozen[T]) {
 			continue
 		}
 		part := c.live()[skip:min(skip+n, c.len())]
-		c.frozen, frozen = true, append(frozen, part)
+		c.frozen.Store(true)
+		frozen = append(frozen, part)
 		skip, n = 0, n-len(part)
 	}
 	return frozen

@@ -127,7 +127,7 @@ func (l *List[T]) split(at, cut int) {
 // writable returns a chunk that no snapshot shares, with room for more items.
 func (l *List[T]) writable(at, more int) *chunk[T] {
 	old := l.chunks[at]
-	if !old.frozen && old.len()+more <= cap(old.items) {
+	if !old.frozen.Load() && old.len()+more <= cap(old.items) {
 		return old
 	}
 	c := l.pool.get(max(old.len()+more, cap(old.items)))
@@ -139,7 +139,7 @@ func (l *List[T]) writable(at, more int) *chunk[T] {
 
 func (l *List[T]) dropChunk(at int) {
 	c := l.chunks[at]
-	if cap(c.items) == minChunk && !c.frozen {
+	if cap(c.items) == minChunk && !c.frozen.Load() {
 		c.items, c.head = c.items[:0], 0 // Kept: a list that has just emptied will soon be used again.
 		return
 	}
