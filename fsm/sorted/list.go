@@ -83,10 +83,11 @@ func (l *List[T]) DropFirst() {
 	}
 	c.head++
 	l.length--
+	capacity := cap(c.items) // Once it is dropped, another list may have it.
 	if c.head == len(c.items) {
 		l.dropChunk(0)
 	}
-	if len(l.chunks)*cap(c.items) > roomFor(l.length) { // As in trim, which is too large to inline.
+	if len(l.chunks)*capacity > roomFor(l.length) { // As in trim, which is too large to inline.
 		l.compact(0)
 	}
 }

@@ -98,7 +98,7 @@ func (a *Actor) Import(ctx context.Context, vhost string, file []byte) (warnings
 func (s *Service) Import(ctx context.Context, parsed *definitions.Import) error {
 	err := s.put(ctx, parsed.Definitions)
 	// Format 1 must give the first release's results, in which only the text tells.
-	if refusal.Is(err, refusal.OutOfMemory) || !s.replica.Features().Budget && err != nil && strings.Contains(err.Error(), "' is out of memory: ") {
+	if refusal.Is(err, refusal.OutOfMemory) || err != nil && strings.Contains(err.Error(), "' is out of memory: ") && !s.replica.Features().Budget {
 		return refusal.Shortage(definitions.Explain(err))
 	}
 	return definitions.Explain(err)
