@@ -281,7 +281,7 @@ func TestANodeThatStartsPastALimitTakesNoPublish(t *testing.T) {
 				node.Kill()
 				node.Args = append(node.Args, limit)
 				node.Start()
-				node.WaitListening()
+				node.WaitReady()
 				s = dial(t, node)
 				s.write(handshake, method(1, &wire.ChannelOpen{}), method(1, &wire.ConfirmSelect{}), message("empty", nil))
 				contains(t, fmt.Sprintf("%+v", s.await(wire.ConnectionBlockedID, wire.BasicAckID)), "Reason", cause)

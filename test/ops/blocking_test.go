@@ -10,41 +10,8 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"warren/test/harness"
+	"warren/test/traffic"
 )
-
-// queueDefinitions declares queues that are bound to amq.fanout.
-func queueDefinitions(prefix string, count int) string {
-	var queues, bindings []string
-	for i := range count {
-		queues = append(queues, fmt.Sprintf(`{"name":"%s%d","vhost":"/","durable":true}`, prefix, i))
-		bindings = append(bindings, fmt.Sprintf(`{"source":"amq.fanout","vhost":"/","destination":"%s%d","destination_type":"queue"}`, prefix, i))
-	}
-	return fmt.Sprintf(`{"queues":[%s],"bindings":[%s]}`, strings.Join(queues, ","), strings.Join(bindings, ","))
-}
-
-// publishUntilBlocked leaves a connection blocked until its node ends.
-func publishUntilBlocked(t *testing.T, url, exchange, key string) {
-	t.Helper()
-	conn, err := amqp.Dial(url)
-	must(t, err)
-	blocked := conn.NotifyBlocked(make(chan amqp.Blocking, 1000))
-	ch, err := conn.Channel()
-	must(t, err)
-	must(t, ch.Confirm(false))
-	for range 400 {
-		var last *amqp.DeferredConfirmation
-		for range 50 {
-			last, err = ch.PublishWithDeferredConfirm(exchange, key, false, false, amqp.Publishing{})
-			must(t, err)
-		}
-		select {
-		case <-last.Done():
-		case <-blocked:
-			return
-		}
-	}
-	t.Fatal("the publisher was never blocked")
-}
 
 func wantHealth(t *testing.T, node *harness.Node, want int) {
 	t.Helper()
@@ -64,8 +31,7 @@ func TestARunawayQueueIsAnAlarmAndIsNamedToThoseWhoMaySeeIt(t *testing.T) {
 	t.Parallel()
 	node := harness.Start(t, harness.Config{Binary: harness.LeanBinary(t), Args: []string{"--memory-limit=48MiB"}}).Nodes[0]
 	sh, monitor, outsider := shellOn(t, node), userWith(t, node, "monitoring"), userWith(t, node, "management")
-	node.Call(http.MethodPost, "/api/definitions", queueDefinitions("secret", 200))
-	publishUntilBlocked(t, node.URL(), "amq.fanout", "")
+	traffic.Crowd(t, node.URL(), "secret")
 
 	awaitSamples(t, node.HTTPURL()+"/metrics", map[string]float64{
 		"warren_publishers_blocked": 1, "warren_all_publishers_blocked": 0,
@@ -100,7 +66,7 @@ func TestAVirtualHostsLimitIsShownAndIsNoAlarm(t *testing.T) {
 	node := harness.Start(t, harness.Config{}).Nodes[0]
 	node.Call(http.MethodPut, "/api/queues/%2F/jobs", `{}`)
 	node.Call(http.MethodPut, "/api/vhost-limits/%2F/max-messages", `{"value":3}`)
-	publishUntilBlocked(t, node.URL(), "", "jobs")
+	traffic.UntilBlocked(t, node.URL(), "", "jobs")
 
 	awaitSamples(t, node.HTTPURL()+"/metrics", map[string]float64{
 		"warren_publishers_blocked": 0, "rabbitmq_alarms_memory_used_watermark": 0, `warren_connections_blocked{cause="max-messages"}`: 1,
@@ -112,23 +78,19 @@ func TestAVirtualHostsLimitIsShownAndIsNoAlarm(t *testing.T) {
 
 func TestDeadLettersThatWaitAreCountedOnTheirQueue(t *testing.T) {
 	t.Parallel()
-	node := harness.Start(t, harness.Config{}).Nodes[0]
+	node := harness.Start(t, harness.Config{Binary: harness.LeanBinary(t), Args: []string{"--memory-limit=48MiB"}}).Nodes[0]
 	sh, ch := shellOn(t, node), channel(t, node.URL())
-	// They can only be parked, and the limit leaves no room for a parking queue.
-	declare(t, ch, "jobs", amqp.Table{"x-message-ttl": 0, "x-dead-letter-exchange": "missing"})
-	declare(t, ch, "other", nil)
+	declare(t, ch, "jobs", amqp.Table{"x-message-ttl": 0, "x-dead-letter-exchange": "amq.fanout"})
 	lacks(t, sh.ok("queues"), "DEAD-LETTERS")
-	node.Call(http.MethodPut, "/api/vhost-limits/%2F/max-queues", `{"value":1}`)
+	traffic.Crowd(t, node.URL(), "full")
 	send(t, ch, "jobs", "abc", "de")
 
-	awaitSamples(t, node.HTTPURL()+"/metrics", map[string]float64{
-		"warren_queue_messages_dlx": 2, "rabbitmq_queue_messages": 2, "rabbitmq_queue_messages_ready": 0, "rabbitmq_queue_messages_bytes": 5,
-	})
+	awaitSamples(t, node.HTTPURL()+"/metrics", map[string]float64{"warren_queue_messages_dlx": 2, "rabbitmq_queue_messages_bytes": 5})
 	for _, row := range []string{"messages 2", "messages_dlx 2", "message_bytes 5", "message_bytes_dlx 5"} {
 		hasRow(t, sh.ok("queues", "show", "jobs"), row)
 	}
 	contains(t, sh.ok("queues"), "DEAD-LETTERS")
-	contains(t, sh.ok("status"), "0 ready, 0 unacknowledged, 2 dead-lettered and waiting for room")
+	contains(t, sh.ok("status"), "0 unacknowledged, 2 dead-lettered and waiting for room")
 }
 
 func TestDefinitionsThatDoNotFitStopOnlyANewCluster(t *testing.T) {

@@ -3,12 +3,14 @@ package ui_test
 import (
 	"fmt"
 	"net/http"
+	"net/url"
 	"strings"
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"warren/test/harness"
+	"warren/test/traffic"
 )
 
 // await loads a page until it shows some text.
@@ -50,12 +52,11 @@ func TestABlockedConnectionIsShownToItsOwnTenant(t *testing.T) {
 
 func TestWaitingDeadLettersAreShownAndCountedInConfirmations(t *testing.T) {
 	t.Parallel()
-	w := newTenant(t, "management")
+	node := harness.Start(t, harness.Config{Binary: harness.LeanBinary(t), Args: []string{"--memory-limit=48MiB"}}).Nodes[0]
+	w := newTenantOn(t, node, "crowded", "management")
 	c, v := w.connect(w.node), w.visit()
-	// They can only be parked, and the limit leaves no room for a parking queue.
-	c.declare("jobs", amqp.Table{"x-message-ttl": 0, "x-dead-letter-exchange": "missing"})
-	c.declare("other", nil)
-	w.put(object{"value": 1}, "vhost-limits", w.name, "max-queues")
+	c.declare("jobs", amqp.Table{"x-message-ttl": 0, "x-dead-letter-exchange": "amq.fanout"})
+	traffic.Crowd(t, (&url.URL{Scheme: "amqp", User: url.UserPassword(w.name, password), Host: node.AMQPAddr, Path: w.name}).String(), "work")
 	c.send("jobs", "a", "b")
 
 	v.await(w.at("/queue", "jobs"), "2 dead letters waiting for room").want(http.StatusOK, "Bodies take 2 B")

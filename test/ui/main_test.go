@@ -67,7 +67,12 @@ type tenant struct {
 func newTenant(t *testing.T, tags string) *tenant {
 	t.Helper()
 	n := serial.Add(1)
-	w := &tenant{t, fmt.Sprintf("%s tenant %d.", awkward, n), shared.Nodes[int(n)%len(shared.Nodes)]}
+	return newTenantOn(t, shared.Nodes[int(n)%len(shared.Nodes)], fmt.Sprintf("%s tenant %d.", awkward, n), tags)
+}
+
+func newTenantOn(t *testing.T, node *harness.Node, name, tags string) *tenant {
+	t.Helper()
+	w := &tenant{t, name, node}
 	w.put(object{}, "vhosts", w.name)
 	w.put(object{"password": password, "tags": tags}, "users", w.name)
 	w.permit(".*", ".*", ".*")
