@@ -204,7 +204,7 @@ func TestBrowserAdministersPoliciesAndDefinitions(t *testing.T) {
 	b.see("#error-file", "Nothing was imported", "jobs")
 	importFile("\uFEFF" + `{"queues": [{"name": "jobs", "durable": true}], "parameters": [{"component": "shovel", "name": "east", "value": {}}]}`)
 	b.see("#notice", "exceptions", "east")
-	w.visit().get(w.at("/definitions/export", "")).want(http.StatusOK, `"name": "jobs"`)
+	w.visit().get(w.at("/definitions/export", "")).want(http.StatusOK, `"name":"jobs"`)
 
 	b.click("Policies")
 	b.click("Add policy")
